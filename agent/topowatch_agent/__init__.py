@@ -1,0 +1,1 @@
+"""Everything that touches the machine: sources, probes, spool, client and supervisor."""

@@ -1,0 +1,1 @@
+"""The `topowatch` command: arguments in, rendering out."""

@@ -1,0 +1,1 @@
+"""One module for each command. `topowatch_cli.main` lists them."""

@@ -1,0 +1,91 @@
+"""What all commands print with. rich is imported only when something is drawn."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+import msgspec
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+Styled = tuple[str, str]
+"""Text and the rich style to show it in."""
+
+STYLES = {
+    "direct-link": "bold green",
+    "link-hop": "green",
+    "pcie-switch": "cyan",
+    "pcie-host": "blue",
+    "cross-numa": "yellow",
+    "cross-socket": "red",
+    "unknown": "magenta",
+    "critical": "bold red",
+    "warning": "yellow",
+    "stale": "magenta",
+    "silenced": "dim",
+    "ok": "green",
+}
+
+
+def add_json_flag(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def print_json(value: object) -> None:
+    print(msgspec.json.format(msgspec.json.encode(value), indent=2).decode())
+
+
+def console(*, stderr: bool = False) -> Console:
+    """Follows NO_COLOR, is plain in a pipe, and never reads text as markup."""
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def styled(word: str) -> Styled:
+    """A class, severity or status in its usual colour."""
+    return word, STYLES.get(word, "")
+
+
+def printable(text: str) -> str:
+    """Text from a node or a file, which must not steer the terminal."""
+    return text if text.isprintable() else re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", text)
+
+
+def print_line(*parts: str | Styled) -> None:
+    print("".join(_painted(part) for part in parts))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str | Styled]], *, right: Sequence[int] = ()) -> None:
+    """Aligned columns, never wrapped or cut, so that a row stays one line for grep. `right` lists numeric columns."""
+    table = [[(title, "bold") for title in header], *([_cell(cell) for cell in row] for row in rows)]
+    widths = [max(len(text) for text, _ in column) for column in zip(*table, strict=True)]
+    for row in table:
+        cells = []
+        for column, (cell, width) in enumerate(zip(row, widths, strict=True)):
+            padding = " " * (width - len(cell[0]))
+            cells.append(padding + _painted(cell) if column in right else _painted(cell) + padding)
+        print("  ".join(cells).rstrip())
+
+
+def _cell(cell: str | Styled) -> Styled:
+    return (cell, "") if isinstance(cell, str) else cell
+
+
+def _painted(part: str | Styled) -> str:
+    text, style = _cell(part)
+    if not style or not _in_colour():
+        return printable(text)
+    from rich.style import Style
+
+    return Style.parse(style).render(printable(text))
+
+
+def _in_colour() -> bool:
+    return not os.environ.get("NO_COLOR") and bool(os.environ.get("FORCE_COLOR") or sys.stdout.isatty())

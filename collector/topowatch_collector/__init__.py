@@ -1,0 +1,1 @@
+"""Ingest, store, fleet comparison, metrics, API and pages."""
