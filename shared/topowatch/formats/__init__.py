@@ -1,0 +1,1 @@
+"""One parser for each format. A parser gives facts, never classes."""
