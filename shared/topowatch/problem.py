@@ -45,3 +45,8 @@ def signature_of(*parts: object) -> str:
     # hashlib would add a sixth to the start-up time of the commands that run once for each rank of a job.
     text = repr(parts).encode()
     return f"{zlib.crc32(text):08x}{zlib.crc32(text[::-1]):08x}"
+
+
+def severity_of_drop(share_left: float) -> Severity:
+    """A width or rate that is halved surely slows jobs."""
+    return "critical" if share_left <= 0.5 else "warning"

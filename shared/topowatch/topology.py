@@ -40,6 +40,7 @@ class Gpu(Device, frozen=True, kw_only=True):
     compute_units: int | None = None
     partitioned: bool = False
     links: int | None = None
+    link_gbps: float | None = None
     fabric: Literal["ready", "pending", "failed"] | None = None
     listed: bool | None = None
     """Whether the vendor's tool sees it. None where no tool was asked, or where it need not."""
