@@ -1,0 +1,94 @@
+"""The topology that AMD's kernel driver publishes under `sys/class/kfd`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from itertools import permutations
+from pathlib import Path
+
+from topowatch.fields import MAX_GPUS, MAX_TEXT, address_order
+from topowatch.formats.sysfs.bus import function_folder, matches
+from topowatch.formats.sysfs.files import attribute, entries
+from topowatch.inventory import Cell, GpuListing, ListedGpu
+
+Properties = dict[str, int]
+_XGMI = 11
+_VIDEO_MEMORY = (1, 2)
+_ROUTED_WEIGHTS = range(30, 1000, 15)
+"""Each xGMI hop weighs 15. A direct link between partitions weighs 41."""
+
+
+def read_kfd(root: Path, exclude: Collection[str] = ()) -> GpuListing | None:
+    """None where the driver shows no GPU. Inside a job, the nodes of other jobs' GPUs cannot be read."""
+    folder = root / "sys/class/kfd/kfd/topology/nodes"
+    nodes = {int(name): _properties(f"{folder}/{name}") for name in entries(folder) if name.isdecimal()}
+    cpu_nodes = {number for number, node in nodes.items() if node.get("simd_count") == 0}
+    partitions = defaultdict(list)
+    for number, node in nodes.items():
+        if node.get("simd_count") and "location_id" in node:
+            partitions[_address(node)].append(number)
+    if not partitions:
+        return None
+    addresses = sorted(partitions, key=address_order)[:MAX_GPUS]
+    gpus, xgmi = [], {}
+    for index, address in enumerate(addresses):
+        first, *others = partitions[address]
+        links = {link.get("node_to"): link for link in _each(f"{folder}/{first}/io_links")}
+        peers = {
+            to: link for to, link in links.items() if link.get("type") == _XGMI and to not in {*cpu_nodes, *others}
+        }
+        xgmi[address] = peers
+        counts = [_link_count(link) for link in peers.values()]
+        model = None if matches(address, exclude) else attribute(function_folder(root, address), "product_name")
+        # Some partitions may be missing, so their sum need not be the whole GPU.
+        gpu = ListedGpu(
+            name=f"GPU{index}",
+            pci=address,
+            numa=min(cpu_nodes & links.keys(), default=None),
+            model=model[:MAX_TEXT] if model else None,
+            memory_mib=None if others else _memory_mib(f"{folder}/{first}"),
+            compute_units=None if others else nodes[first]["simd_count"] // (nodes[first].get("simd_per_cu") or 4),
+            partitioned=bool(others),
+            links=None if None in counts else sum(filter(None, counts)),
+            link_gbps=min(filter(None, (_gbps(link, "min_bandwidth") for link in peers.values())), default=None),
+        )
+        gpus.append((address, gpu))
+    cells = (_cell(a, b, xgmi[start].get(partitions[end][0])) for (start, a), (end, b) in permutations(gpus, 2))
+    return GpuListing("kfd", "amd", tuple(gpu for _, gpu in gpus), cells=tuple(cells), complete=all(nodes.values()))
+
+
+def _properties(folder: str) -> Properties:
+    lines = re.findall(r"^(\w+) ([0-9]{1,20})\s*$", attribute(folder, "properties") or "", re.MULTILINE)
+    return {key: int(value) for key, value in lines}
+
+
+def _each(folder: str) -> list[Properties]:
+    return [_properties(f"{folder}/{name}") for name in entries(folder)]
+
+
+def _address(node: Properties) -> str:
+    """The partitions of a GPU differ in the function number alone."""
+    location = node["location_id"]
+    return f"{node.get('domain', 0):04x}:{location >> 8 & 0xFF:02x}:{location >> 3 & 0x1F:02x}.0"
+
+
+def _memory_mib(folder: str) -> int | None:
+    banks = (bank for bank in _each(f"{folder}/mem_banks") if bank.get("heap_type") in _VIDEO_MEMORY)
+    return sum(bank.get("size_in_bytes", 0) for bank in banks) >> 20 or None
+
+
+def _link_count(link: Properties) -> int | None:
+    """The least bandwidth is that of one link, and the most that of all. Some healthy GPUs give neither."""
+    if link.get("min_bandwidth"):
+        return round(link.get("max_bandwidth", 0) / link["min_bandwidth"])
+    return 0 if link.get("weight", 0) in _ROUTED_WEIGHTS else None
+
+
+def _gbps(link: Properties, key: str) -> float | None:
+    return link.get(key, 0) * 8 / 1000 or None
+
+
+def _cell(a: ListedGpu, b: ListedGpu, link: Properties | None) -> Cell:
+    if link is None:
+        return Cell(a.name, b.name, "PCIE")
+    return Cell(a.name, b.name, "XGMI", _link_count(link) or None, link.get("weight"), _gbps(link, "max_bandwidth"))
