@@ -1,0 +1,147 @@
+"""HTTP to the collector: the one module that imports httpx."""
+
+import gzip
+import ssl
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+
+import msgspec
+
+from topowatch.errors import ConfigError, TopowatchError
+from topowatch.version import __version__
+from topowatch.wire import Batch, Receipt, Report
+from topowatch_agent.urls import is_loopback
+
+# httpx loads its own command line, with rich and click, unless that import fails. It would be a quarter of a cycle.
+sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+import httpx
+
+MAX_RETRY_AFTER = 3600
+_TIMEOUT = httpx.Timeout(20, connect=3)
+_NEVER = (400, 413, 422)
+_ADVICE = {
+    401: "the token is not accepted; copy agent.token from the collector's state directory",
+    403: "the token may not send reports; use the collector's agent.token",
+    404: "there is no collector at this URL",
+    426: "the collector does not know this agent's wire version; upgrade the older of the two",
+}
+
+
+class UnavailableError(TopowatchError):
+    """Nothing is known to be committed, and a later try may work."""
+
+    def __init__(self, message: str, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class RefusedError(TopowatchError):
+    """Something in the batch will never be taken."""
+
+
+class _Identity(msgspec.Struct):
+    role: str
+
+
+class Client:
+    """One collector URL. Redirects are not followed, and only https beyond loopback goes through a proxy."""
+
+    def __init__(self, url: str, token: str, ca_file: str | None = None) -> None:
+        self.url = url
+        secure = url.lower().startswith("https:")
+        try:
+            self._http = httpx.Client(
+                base_url=url,
+                headers={"Authorization": f"Bearer {token}", "User-Agent": f"topowatch/{__version__}"},
+                verify=trusted(ca_file) if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+                trust_env=secure and not is_loopback(url),
+                timeout=_TIMEOUT,
+            )
+        except (httpx.InvalidURL, ImportError, ValueError) as error:
+            raise ConfigError(f"collector {url}, or the proxy for it: {error}") from None
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._http.close()
+
+    def send(self, reports: Sequence[Report], inventory: Callable[[str], bytes | None]) -> Receipt:
+        """Have one node's reports committed. `inventory` gives the body for a hash that the collector lacks."""
+        named = {report.inventory for report in reports}
+        bodies: dict[str, msgspec.Raw] = {}
+        while (receipt := self.post(Batch(time.time(), tuple(reports), bodies))).missing:
+            wanted = named.intersection(receipt.missing).difference(bodies)
+            if not wanted:
+                raise UnavailableError(f"{self.url}: asks for an inventory that it was sent, or that no report names")
+            for digest in wanted:
+                if (body := inventory(digest)) is None:
+                    raise RefusedError("its inventory is no longer in the spool")
+                bodies[digest] = msgspec.Raw(body)
+        return receipt
+
+    def post(self, batch: Batch) -> Receipt:
+        """The batch is committed unless the receipt lists `missing` inventories."""
+        reply = self._request("POST", "api/v1/reports", gzip.compress(msgspec.json.encode(batch), 6, mtime=0))
+        if reply.status_code in _NEVER:
+            raise RefusedError(f"{self.url}: {_described(reply)}")
+        with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+            receipt = msgspec.json.decode(reply.content, type=Receipt)
+            if reply.status_code == (409 if receipt.missing else 200):
+                return receipt
+        raise self._unavailable(reply)
+
+    def role(self) -> str:
+        """What the collector takes the token for."""
+        reply = self._request("GET", "api/v1/whoami")
+        if reply.status_code == 200:
+            with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+                return msgspec.json.decode(reply.content, type=_Identity).role
+        raise self._unavailable(reply)
+
+    def _request(self, method: str, path: str, body: bytes | None = None) -> httpx.Response:
+        headers = {"Content-Type": "application/json", "Content-Encoding": "gzip"} if body else {}
+        try:
+            return self._http.request(method, path, content=body, headers=headers)
+        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+            advice = "; is ca_file the CA that signed it, for this name?" if "VERIFY_FAILED" in str(error) else ""
+            raise UnavailableError(f"{self.url}: {str(error) or type(error).__name__}{advice}") from None
+
+    def _unavailable(self, reply: httpx.Response) -> UnavailableError:
+        return UnavailableError(f"{self.url}: {_described(reply)}", _retry_after(reply))
+
+
+def trusted(ca_file: str | None) -> ssl.SSLContext:
+    """The site's CA alone, or else the system's."""
+    try:
+        return ssl.create_default_context(cafile=ca_file)
+    except ssl.SSLError:
+        raise ConfigError(f"ca_file {ca_file} holds no PEM certificate") from None
+    except OSError as error:
+        raise ConfigError(f"ca_file {ca_file}: {error.strerror}") from None
+
+
+def _described(reply: httpx.Response) -> str:
+    if reply.is_success:
+        return "the answer is not a collector's"
+    if 300 <= reply.status_code < 400:
+        return f"HTTP {reply.status_code}: redirects are not followed; give the collector's own URL"
+    said = "".join(filter(str.isprintable, reply.content[:200].decode(errors="replace")))
+    return f"HTTP {reply.status_code}: {_ADVICE.get(reply.status_code) or said or reply.reason_phrase}"
+
+
+def _retry_after(reply: httpx.Response) -> float:
+    """A date counts from the server's own `Date`, since the node's clock may be hours off."""
+    value = reply.headers.get("Retry-After", "")
+    try:
+        if value.isdecimal():
+            seconds = float(value)
+        else:
+            now = parsedate_to_datetime(reply.headers["Date"]).timestamp() if "Date" in reply.headers else time.time()
+            seconds = parsedate_to_datetime(value).timestamp() - now
+    except (ValueError, OverflowError):
+        return 0
+    return min(max(seconds, 0), MAX_RETRY_AFTER)
