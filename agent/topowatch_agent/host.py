@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from topowatch.formats.sysfs.files import seconds_since_boot
+from topowatch.formats.sysfs.files import boot_id, seconds_since_boot
 from topowatch_agent.runner import Runner
+
+ACS_DIR = Path("/run/topowatch-acs")
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,11 @@ class Host:
     state_dir: Path | None = None
     """Where the error counters' last values are kept. Without one, no rise is seen."""
     runtime_dir: Path | None = None
+    acs_dir: Path = ACS_DIR
     """Where the privileged ACS reader leaves its file."""
 
     def seconds_since_boot(self) -> float | None:
         return seconds_since_boot(self.root)
+
+    def boot_id(self) -> str | None:
+        return boot_id(self.root)

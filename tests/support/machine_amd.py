@@ -1,7 +1,5 @@
 """The amdgpu driver's files and a stand-in amd-smi or rocm-smi for a simulated node."""
 
-import json
-
 from support.machine_tree import put
 
 MODEL = "AMD Instinct MI300X"
@@ -97,6 +95,6 @@ def _rocm_smi(machine, tools, gpus):
     text += f"{' Numa Nodes ':=^80}\n"
     for n, gpu in enumerate(gpus):
         text += "".join(f"GPU[{n}]\t\t: (Topology) Numa {key}: {machine.numa(gpu)}\n" for key in ("Node", "Affinity"))
-    tools.answer("rocm-smi", "--showtopo", f"{text}{' End of ROCm SMI Log ':=^80}\n")
-    buses = {f"card{n}": {"PCI Bus": machine.address(gpu).upper()} for n, gpu in enumerate(gpus)}
-    tools.answer("rocm-smi", "--showbus --json", json.dumps(buses))
+    text += f"{' PCI Bus ID ':=^80}\n"
+    text += "".join(f"GPU[{n}]\t\t: PCI Bus: {machine.address(gpu).upper()}\n" for n, gpu in enumerate(gpus))
+    tools.answer("rocm-smi", "--showtopo --showbus", f"{text}{' End of ROCm SMI Log ':=^80}\n")

@@ -95,7 +95,7 @@ def _processors(machine, root):
     for numa in range(2 * machine.numa_per_socket):
         put(system, {f"node/node{numa}/cpulist": span(machine.numa_cpus(numa))})
     flags = "fpu sse2 hypervisor" if machine.virtual else "fpu sse2"
-    put(root, {"proc/cpuinfo": f"processor\t: 0\nmodel name\t: Simulated CPU 9000\nflags\t\t: {flags}\n"})
+    put(root, {"proc/cpuinfo": f"processor\t: 0\nmodel name\t: AMD EPYC (simulated)\nflags\t\t: {flags}\n"})
 
 
 def _bridge(machine, root, path, switch, pci_id, **trained):

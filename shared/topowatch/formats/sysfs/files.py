@@ -43,6 +43,10 @@ def link_name(folder: Path | str, name: str) -> str | None:
         return None
 
 
+def boot_id(root: Path) -> str | None:
+    return attribute(root, "proc/sys/kernel/random/boot_id")
+
+
 def seconds_since_boot(root: Path) -> float | None:
     return number(root, "proc/uptime")
 
