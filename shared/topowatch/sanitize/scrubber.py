@@ -1,0 +1,50 @@
+"""Replaces the identifiers in free text."""
+
+from topowatch.sanitize.known import MIN_ID_LENGTH, Identifiers, Known
+from topowatch.sanitize.labels import by_place
+from topowatch.sanitize.names import Names
+from topowatch.sanitize.shapes import by_shape, domain_names
+from topowatch.sanitize.spans import Placeholders, Span, folded
+from topowatch.text import plain
+
+
+class Scrubber:
+    """Gives an identifier the same placeholder in every text."""
+
+    def __init__(self, identifiers: Identifiers, placeholders: Placeholders) -> None:
+        self._placeholders = placeholders
+        self._known = Known(identifiers)
+        self._names = Names()
+        for host in identifiers.hosts:
+            self._names.add("HOST", folded(host.strip()))
+        for user in identifiers.users:
+            self._names.add("USER", folded(user))
+
+    def scrub(self, text: str, *, versions: bool = False) -> str:
+        lower = folded(text)
+        placed = [*by_place(lower), *domain_names(lower)]
+        spans = [
+            *by_shape(lower, versions=versions),
+            *placed,
+            *self._known.find(lower),
+            *self._names.find(text, lower),
+            *_learned(lower, placed).find(text, lower),
+        ]
+        return self._placeholders.put_in(text, spans)
+
+
+def _learned(lower: str, placed: list[Span]) -> Names:
+    """What one place shows to be an identifier is one in the rest of the text too."""
+    names = Names()
+    for kind, name in dict.fromkeys((kind, lower[start:end]) for start, end, kind in placed):
+        if kind in ("HOST", "USER") or (kind == "ID" and len(name) >= MIN_ID_LENGTH):
+            names.add(kind, name)
+    return names
+
+
+def scrub(text: str, identifiers: Identifiers | None = None) -> str:
+    """The text without identifiers: those given, their peers, and all that a shape or a place gives away.
+
+    Terminal colours go too, since they can split a name.
+    """
+    return Scrubber(identifiers or Identifiers(), Placeholders()).scrub(plain(text))

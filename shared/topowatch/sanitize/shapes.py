@@ -1,0 +1,88 @@
+"""Identifiers that their shape gives away, wherever they stand. All text here is in lower case."""
+
+import re
+from collections.abc import Iterator
+
+from topowatch.sanitize.spans import Kind, Span
+
+_TOP_LEVEL = (
+    "com|org|net|edu|gov|mil|io|ai|cloud|local|localdomain|internal|lan|corp|cluster|arpa|example|test|invalid"
+    "|at|au|be|br|ca|ch|cn|cz|de|dk|es|eu|fi|fr|hk|il|it|jp|kr|nl|no|nz|pt|ru|sa|se|sg|tw|uk|us|za"
+)
+_PUBLIC_DOMAINS = ("nvidia.com", "amd.com", "intel.com", "github.com", "kubernetes.io", "k8s.io", "containerd.io")
+
+# A pattern is compiled and tried only on text that holds its cue, which keeps the agent's cycle cheap.
+_SHAPES: list[tuple[Kind, str, str]] = [
+    ("ID", r"[-_][0-9a-f]{4}[-_]", r"(?![0_-]{36})[0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}"),
+    ("ID", ":", r"(?<![0-9a-z])[0-9a-f]{1,4}(?::[0-9a-f]{1,4}){5,}|[0-9a-f]{2}(?::[0-9a-f]{2}){5,}"),
+    ("ID", ":", r"[0-9a-f]{4}(?::[0-9a-f]{4}){3,}"),
+    ("ID", "-..-", r"(?<![0-9a-f])[0-9a-f]{2}(?:-[0-9a-f]{2}){5,}(?![0-9a-f])"),
+    ("ID", r"\.....\.", r"(?<![\w.])[0-9a-f]{4}\.[0-9a-f]{4}\.[0-9a-f]{4}(?!\.?\w)"),
+    ("ID", "enx|wlx|rocex|ibx", r"(?:(?<=enx|wlx|ibx)|(?<=rocex))[0-9a-f]{12,16}"),
+    ("ID", "i-|ocid1", r"(?<![0-9a-z])(?:i-[0-9a-f]{8}(?:[0-9a-z]{9,12})?(?![0-9a-z])|ocid1\.[\w.-]+)"),
+    ("HOST", "ip-|ec2-", r"(?<![a-z])(?:ip|ec2)(?:-\d{1,3}){4}"),
+]
+_CUES = {cue for _, cue, _ in _SHAPES}
+_IPV6 = r"(?<![0-9a-z])(?:[0-9a-f]{1,4}(?::[0-9a-f]{1,4}){0,6})?::(?:[0-9a-f]{1,4}(?::[0-9a-f]{1,4}){0,6})?(?![0-9a-z])"
+_IPV4 = r"(?<!\d)(?<!\d\.)(\d{1,3})\.(\d{1,3})\.(\d{1,3})\.(\d{1,3})(?!\d)(?=(\.\d+)?)"
+_DOMAIN = rf"(?<![0-9a-z])[a-z][0-9a-z-]{{0,62}}(?:\.[0-9a-z-]{{1,63}}){{0,6}}\.(?:{_TOP_LEVEL})(?![0-9a-z(]|\.[a-z])"
+_VERSION_LABEL = r"(?:version|(?<![a-z])(?:ver|fw|rev)|firmware|release|revision|bios|kernel|driver)(?:\" value)?\W*\Z"
+_NO_IDENTIFIER_LABEL = r"(?:mask|cpus|cpuset|nodeset|affinity|allowed|vaddr|pointer|\bat|buffer|commit|version)\W*\Z"
+
+
+def by_shape(text: str, *, versions: bool) -> Iterator[Span]:
+    """With `versions`, the text is known to be a version, or several joined by commas."""
+    cued = {cue for cue in _CUES if re.search(cue, text)}
+    for kind, cue, pattern in _SHAPES:
+        if cue in cued:
+            yield from ((*found.span(), kind) for found in re.finditer(pattern, text))
+    if "::" in text:
+        yield from ((*found.span(), "IP") for found in re.finditer(_IPV6, text) if _is_ipv6(found[0]))
+    for found in re.finditer(_IPV4, text):
+        if _is_ipv4(found, versions):
+            yield *found.span(), "IP"
+    for found in re.finditer(r"(?<![0-9a-z])(0x)?([0-9a-f]{12,64})(?![0-9a-z])", text):
+        if _is_hex_id(found):
+            yield *found.span(), "ID"
+
+
+def domain_names(text: str) -> Iterator[Span]:
+    if re.search(r"\.[a-z]{2}", text):
+        for found in re.finditer(_DOMAIN, text):
+            if ".".join(found[0].split(".")[-2:]) not in _PUBLIC_DOMAINS or found[0].count(".") > 2:
+                yield *found.span(), "HOST"
+
+
+def _before(found: re.Match[str]) -> str:
+    return found.string[max(0, found.start() - 80) : found.start()].rpartition("\n")[2]
+
+
+def _is_ipv6(candidate: str) -> bool:
+    """Not the `0::/` of a cgroup, nor a C++ name."""
+    return len(candidate) > 5 and any(map(str.isdigit, candidate))
+
+
+def _is_ipv4(found: re.Match[str], versions: bool) -> bool:
+    """Four numbers are an address unless something shows that they are a version or a netmask."""
+    parts = found.groups()[:4]
+    first, second, *_ = octets = [int(part) for part in parts]
+    if max(octets) > 255 or first in (0, 255) or any(len(part) == 2 and part[0] == "0" for part in parts):
+        return False
+    if (first, second) == (192, 168) or (first == 172 and 16 <= second < 32):
+        return True
+    before = _before(found)
+    if (versions and before[-1:] in ("", ",")) or re.search(_VERSION_LABEL, before):
+        return False
+    if found[5]:  # a fifth number: tcpdump's port, or more of a version
+        return (first == 10 or first > 99) and len(found[5]) > 2
+    in_package_name = re.search(r"(?:\w[-_+]|==|\bv|\.so\.)\Z", before)
+    return first == 10 or first >= 30 or not in_package_name
+
+
+def _is_hex_id(found: re.Match[str]) -> bool:
+    """As long as a MAC address, GUID, machine id or container id, and no CPU mask, memory address or figure."""
+    prefixed, digits = found.groups()
+    if len(digits) not in ((15, 16, 32) if prefixed else (12, 16, 32, 64)) or (digits.isdigit() and not prefixed):
+        return False
+    mask_like = len(set(digits)) < 5 or set(digits) <= set("0137fec8")
+    return not mask_like and not re.search(_NO_IDENTIFIER_LABEL, _before(found))
