@@ -15,9 +15,9 @@ from topowatch.version import __version__
 from topowatch.wire import Batch, Receipt, Report
 from topowatch_agent.urls import is_loopback
 
-# httpx loads its own command line, with rich and click, unless that import fails. It would be a quarter of a cycle.
+# httpx loads its own command line, with rich and click, unless that import fails.
 sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-import httpx
+import httpx  # noqa: E402
 
 MAX_RETRY_AFTER = 3600
 _TIMEOUT = httpx.Timeout(20, connect=3)
@@ -67,6 +67,9 @@ class Client:
         return self
 
     def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._http.close()
 
     def send(self, reports: Sequence[Report], inventory: Callable[[str], bytes | None]) -> Receipt:

@@ -12,7 +12,9 @@ from topowatch.errors import ConfigError
 from topowatch.fields import MAX_TEXT
 from topowatch.identity import read_site_key, short_name
 from topowatch.text import read_text
+from topowatch_agent.host import ACS_DIR
 from topowatch_agent.probes.config import ProbeConfig
+from topowatch_agent.published import runtime_directory
 from topowatch_agent.urls import check_url, is_loopback
 
 DEFAULT_PATH = "/etc/topowatch/agent.toml"
@@ -32,7 +34,8 @@ class AgentConfig(Settings, frozen=True):
     ca_file: Text | None = None
     site_provides_tls: bool = False
     state_dir: Text = field(default_factory=lambda: _from_systemd("STATE_DIRECTORY", "/var/lib/topowatch-agent"))
-    runtime_dir: Text = field(default_factory=lambda: _from_systemd("RUNTIME_DIRECTORY", "/run/topowatch"))
+    runtime_dir: Text = field(default_factory=lambda: _from_systemd("RUNTIME_DIRECTORY", runtime_directory()))
+    acs_dir: Text = str(ACS_DIR)
     host_root: Text = "/"
     hostname: Text | None = None
     cohort: Annotated[str, Meta(min_length=1, max_length=MAX_TEXT)] | None = None
@@ -55,6 +58,14 @@ class AgentConfig(Settings, frozen=True):
     @property
     def urls(self) -> tuple[str, ...]:
         return (self.collector,) if isinstance(self.collector, str) else self.collector
+
+    def check(self) -> None:
+        """Raises `ConfigError` for what the file points to and no cycle can do without."""
+        if not os.path.isdir(os.path.join(self.host_root, "sys")):
+            raise ConfigError(f"host_root {self.host_root} holds no directory sys")
+        self.token()
+        self.site_key()
+        self.host_name()
 
     def token(self) -> str:
         path = self.token_file or TOKEN_NAME
@@ -86,8 +97,9 @@ def load_agent_config(path: "str | os.PathLike[str]") -> AgentConfig:
         "token_file": _secret(TOKEN_NAME, folder) or TOKEN_NAME,
         "site_key_file": _secret(KEY_NAME, folder),
     }
-    for key in ("token_file", "site_key_file", "ca_file", "state_dir", "runtime_dir", "host_root", "mesh_layout_file"):
-        paths[key] = getattr(config, key) or paths.get(key)
+    for key in config.__struct_fields__:
+        if key.endswith(("_file", "_dir", "_root")):
+            paths[key] = getattr(config, key) or paths.get(key)
     absolute = {key: str(folder / os.path.expanduser(value)) for key, value in paths.items() if value}
     return structs.replace(config, **absolute)
 

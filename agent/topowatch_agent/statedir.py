@@ -12,15 +12,23 @@ from topowatch.errors import ConfigError
 log = logging.getLogger(__name__)
 
 
+def check_writable(directory: Path) -> None:
+    """Whether this user may use or make the directory. A full or read-only disk is no fault of the configuration."""
+    nearest = next(path for path in (directory, *directory.parents) if os.path.exists(path))
+    if not nearest.is_dir():
+        raise ConfigError(f"state_dir {directory}: {nearest} is not a directory")
+    if not os.access(nearest, os.W_OK | os.X_OK) and not os.statvfs(nearest).f_flag & os.ST_RDONLY:
+        raise ConfigError(f"state_dir {directory}: Permission denied; run as its owner or root, or name another")
+
+
 @contextmanager
 def locked(directory: Path) -> Iterator[None]:
     """Waits for a cycle that is under way. The lock is on the directory itself, so it needs no room on the disk."""
+    check_writable(directory)
     with ExitStack() as stack:
         try:
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
             descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
-        except (PermissionError, FileExistsError, NotADirectoryError) as error:
-            raise ConfigError(f"state_dir {directory}: {error.strerror}; name a directory of this user's") from None
         except OSError as error:
             log.warning("state_dir %s: %s; going on without it", directory, error.strerror)
         else:
@@ -31,8 +39,6 @@ def locked(directory: Path) -> Iterator[None]:
 
 
 def _acquire(descriptor: int, directory: Path) -> None:
-    if not os.access(directory, os.W_OK) and not os.statvfs(descriptor).f_flag & os.ST_RDONLY:
-        raise ConfigError(f"state_dir {directory}: Permission denied; name a directory of this user's")
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

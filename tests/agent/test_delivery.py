@@ -6,8 +6,8 @@ import time
 
 import httpx
 import pytest
-from support.inbox import Inbox
 
+from support.inbox import Inbox
 from topowatch.wire import WIRE_VERSION, ProbeRound, Report, Sample, digest
 from topowatch_agent import spool as spool_module
 from topowatch_agent.config import AgentConfig
