@@ -24,3 +24,7 @@ def format_cpulist(numbers: Iterable[int]) -> str:
     ordered = enumerate(sorted(set(numbers)))
     runs = ([number for _, number in run] for _, run in groupby(ordered, lambda item: item[1] - item[0]))
     return ",".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)
+
+
+def cpus_of_mask(mask: int) -> frozenset[int]:
+    return frozenset(cpu for cpu, bit in enumerate(reversed(f"{mask:b}")) if bit == "1")
