@@ -17,7 +17,7 @@ LEGEND: dict[PathClass, tuple[str, str]] = {
     "pcie-host": ("host", "through the host bridge, inside one NUMA node"),
     "cross-numa": ("numa", "between NUMA nodes of one socket"),
     "cross-socket": ("socket", "between sockets"),
-    "unknown": ("unknown", "no source covers the pair, or the code after the colon is unfamiliar"),
+    "unknown": ("unknown", "no source covers the pair, or the code after the colon does not tell"),
 }
 
 
@@ -99,7 +99,7 @@ def _link(link: PcieLink | None) -> str | None:
     trained, most = _width_and_speed(link.width, link.speed), _width_and_speed(link.max_width, link.max_speed)
     if not most or most.startswith(trained or "?"):
         return trained
-    return f"{trained} (max {most})".lstrip()
+    return f"{trained} (max {most})" if trained else f"max {most}"
 
 
 def _width_and_speed(width: int | None, speed: float | None) -> str:
@@ -142,7 +142,7 @@ def _print_matrix(topology: Topology) -> None:
     present = {path.path_class for path in topology.paths}
     for path_class in filter(present.__contains__, CLASSES):
         word, meaning = LEGEND[path_class]
-        label, text = (word, f"{path_class}: {meaning}") if short else (path_class, meaning)
+        label, text = (word, f"{path_class}: {meaning}") if short and word != path_class else (path_class, meaning)
         print_line("  ", (label.ljust(14), STYLES[path_class]), text)
     if any(path.assumed for path in topology.paths):
         print_line("  ", "~".ljust(14), "assumed: the input does not map these devices to sockets")

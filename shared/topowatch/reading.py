@@ -26,15 +26,16 @@ class Format(NamedTuple):
 
 
 SYSFS = "sysfs"
+_NVIDIA_SMI_ERROR = "NVIDIA-SMI [hc]|Failed to (run topology|initialize NVML)|determine the device handle"
 # Where several inputs tell the same fact, a sysfs tree counts first, and then the earlier format.
 FORMATS = (
-    Format("amd-smi topology", "amdsmi_topo", "amd", r' TABLE:|"gpu"\s*:'),
-    Format("rocm-smi --showtopo", "rocm_topo", "amd", r'between\s+two\s+GPUs|ROCm System Management|"card\d+"\s*:'),
+    Format("amd-smi topology", "amdsmi_topo", "amd", r'TABLE:[^:]{0,99}[0-9a-f]{4}:|"gpu"\s*:'),
+    Format("rocm-smi --showtopo", "rocm_topo", "amd", r'between (two GPUs|DRM)|ROCm System Management|"card\d+"'),
     Format("xpu-smi topology -m", "xpu_topo", "intel", r"GPU ?\d+/\d+[\s|]+(GPU|NIC|CPU|S)\b"),
-    Format("nvidia-smi topo -m", "nvidia_topo", "nvidia", r"GPU\d+[\s|]+(X|GPU\d+|CPU)\b|NVIDIA-SMI \w|Failed to \w+ (topology|NVML)|device handle for"),
+    Format("nvidia-smi topo -m", "nvidia_topo", "nvidia", rf"GPU\d+[\s|]+(X|GPU\d+|CPU)\b|{_NVIDIA_SMI_ERROR}"),
     Format("hwloc XML", "hwloc_xml", None, r"<topology[\s>]"),
     Format("NCCL XML", "nccl_xml", None, r"<(system|graphs)[\s>]"),
-)  # fmt: skip
+)
 
 
 def read_inventory(paths: Sequence[InputPath], vendor: Vendor | None = None) -> Inventory:
@@ -45,7 +46,7 @@ def read_inventory(paths: Sequence[InputPath], vendor: Vendor | None = None) -> 
 def read_sources(paths: Sequence[InputPath], vendor: Vendor | None = None) -> list[Source]:
     """What each input says, the most trusted first."""
     trust = [SYSFS, *(known.name for known in FORMATS)]
-    sources = [_read(path, vendor) for path in dict.fromkeys(map(os.fspath, paths))]
+    sources = [_read(path, vendor) for path in dict.fromkeys(os.fspath(path) for path in paths)]
     return sorted(sources, key=lambda source: trust.index(source.format))
 
 
@@ -82,12 +83,13 @@ def _parse(text: str, vendor: Vendor | None) -> tuple[str, Inventory]:
         raise InputError(f"no topology found; the formats are {', '.join(known.name for known in FORMATS)}")
     errors = []
     for known in resembled:
-        if vendor is None or known.vendor in (None, vendor):
-            try:
-                return known.name, of_vendor(_parse_as(known, text), vendor)
-            except InputError as error:
-                errors.append(error)
-    raise errors[0] if errors else InputError(f"this is the output of {resembled[0].name}, which is not {vendor}'s")
+        try:
+            if vendor and known.vendor not in (None, vendor):
+                raise InputError(f"this is the output of {known.name}, but the vendor asked for is {vendor}")
+            return known.name, of_vendor(_parse_as(known, text), vendor)
+        except InputError as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def _parse_as(known: Format, text: str) -> Inventory:

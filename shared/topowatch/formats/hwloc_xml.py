@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from topowatch.cpulist import format_cpulist
 from topowatch.errors import InputError
 from topowatch.fields import MAX_GPUS, address_order, pci_address
 from topowatch.formats.hwloc_gpus import gpu_listings, info
 from topowatch.formats.matrix import whole_number
+from topowatch.formats.sysfs.pci import Role
 from topowatch.formats.sysfs.pci import _role as pci_role
 from topowatch.formats.xml_document import Element, parse_document
 from topowatch.inventory import Adapter, Inventory, NumaNode, PciFunction, PciTree, Port, PortState, Processors
@@ -21,7 +22,8 @@ _OPENFABRICS_BIT = 32
 _PORT_STATES: dict[str, PortState] = {"1": "down", "2": "init", "3": "armed", "4": "active"}
 
 
-class _Place(NamedTuple):
+@dataclass(eq=False)
+class _Place:
     """A PCI object, the bridges above it from the top down, and the CPU-side object that they hang from."""
 
     element: Element
@@ -40,16 +42,16 @@ def parse_inventory(text: str) -> Inventory:
         raise document.error("no device can be identified: the topology holds no object")
     nodes = _numa_nodes(objects)
     places = sorted(_places(document, (), objects[0]), key=lambda place: address_order(place.address))
-    if len({place.address for place in places}) < len(places):
-        raise InputError("two objects have the same PCI address")
+    endpoints = {place: role for place in places if (role := _role(place, version))}
+    elements = {place.address: place.element for place in endpoints}
+    if len(elements) < len(endpoints):
+        raise InputError("two devices have the same PCI address")
     adapters = tuple(
         Adapter(device.get("name"), pci=place.address, ports=_ports(device))
-        for place in places
-        for device in place.element.find("object")
-        if _is_adapter(device, version)
+        for place in endpoints
+        for device in _adapters(place, version)
     )
-    tree = _tree(places, {adapter.pci for adapter in adapters}, nodes)
-    elements = {place.address: place.element for place in places}
+    tree = _tree(places, endpoints, nodes)
     gpus = {function: elements[function.address] for function in tree.functions if function.role == "gpu"}
     if len(gpus) > MAX_GPUS:
         raise InputError(f"{len(gpus)} GPUs are more than a node has")
@@ -108,6 +110,14 @@ def _places(holder: Element, bridges: tuple[_Place, ...], locality: Element) -> 
         yield from _places(element, (*bridges, place), locality)
 
 
+def _role(place: _Place, version: str) -> Role | None:
+    return "nic" if _adapters(place, version) else pci_role(place.address, *_class_and_id(place.element), None, ())
+
+
+def _adapters(place: _Place, version: str) -> list[Element]:
+    return [device for device in place.element.find("object") if _is_adapter(device, version)]
+
+
 def _is_adapter(device: Element, version: str) -> bool:
     kind = whole_number(device.get("osdev_type")) or 0
     is_rdma = kind & _OPENFABRICS_BIT if version == "3" else kind == _OPENFABRICS_TYPE
@@ -122,16 +132,12 @@ def _ports(device: Element) -> tuple[Port, ...]:
     )
 
 
-def _tree(places: list[_Place], adapters: set[str | None], nodes: dict[int, Cpus]) -> PciTree:
+def _tree(places: list[_Place], endpoints: dict[_Place, Role], nodes: dict[int, Cpus]) -> PciTree:
     """hwloc keeps only the product of a link's speed and width, so the links stay unknown."""
     roots = {bus: index for index, bus in enumerate(sorted({_root_bus(place) for place in places}, key=address_order))}
     numa = {locality: _only_node(locality, nodes) for locality in {place.locality for place in places}}
     functions: dict[str, PciFunction] = {}
-    for endpoint in places:
-        pci_class, pci_id = _class_and_id(endpoint.element)
-        role = "nic" if endpoint.address in adapters else pci_role(endpoint.address, pci_class, pci_id, None, ())
-        if role is None:
-            continue
+    for endpoint, role in endpoints.items():
         for place in (*endpoint.bridges, endpoint):
             functions[place.address] = PciFunction(
                 place.address,
@@ -141,7 +147,7 @@ def _tree(places: list[_Place], adapters: set[str | None], nodes: dict[int, Cpus
                 id=_class_and_id(place.element)[1],
                 numa=numa[place.locality],
             )
-    return PciTree(tuple(functions[place.address] for place in places if place.address in functions), len(roots))
+    return PciTree(tuple(functions[address] for address in sorted(functions, key=address_order)), len(roots))
 
 
 def _root_bus(place: _Place) -> str:

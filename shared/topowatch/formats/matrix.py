@@ -9,6 +9,7 @@ from topowatch.fields import MAX_GPUS, MAX_NICS
 from topowatch.text import counted, plain
 
 _ESCAPE_REMNANT = r"(?:\ufffd|\u241b|\^\[|\\x1b|\\033|\\e)?\[[04]m"
+_DEVICE = r"(GPU|NIC|mlx[45]_)[0-9/]+|[0-9a-f:]+\.[0-7]"
 _FAMILIAR_CODE = r"(?:NV[0-9]{1,2}|XL[0-9]{1,2}|PIX|PXB|PHB|NODE|SYS|SOC|XGMI|PCIE)"
 _RUN_TOGETHER = rf"{_FAMILIAR_CODE}(?:{_FAMILIAR_CODE}+X?|X)|X{_FAMILIAR_CODE}+|(?:NV|XL)[0-9]{{3,}}"
 
@@ -48,6 +49,14 @@ def read_rows(header: Line, labels: Sequence[str], below: Sequence[Line], diagon
         if line is None:
             raise header.error(f"cut short: {counted(len(labels), 'column')}, but no row for {label}")
         rows[label] = _row(line, label, labels, diagonal)
+    after = next(lines, None)
+    if (
+        after
+        and len(after.words) > len(labels)
+        and re.fullmatch(_DEVICE, after.words[0])
+        and after.words[0] not in rows
+    ):
+        raise after.error(f"a row for {after.words[0]} but no column: the lines are cut short")
     return rows
 
 

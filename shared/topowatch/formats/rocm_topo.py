@@ -19,7 +19,7 @@ _PROPERTIES: dict[str, Property] = {
 
 def parse_listing(text: str) -> GpuListing:
     """With `--showbus` beside `--showtopo`, the GPUs have their addresses."""
-    return _from_json(find_json(text)) if re.search(r'"card[0-9]+"\s*:', text) else _from_text(text)
+    return _from_json(find_json(text)) if re.search(r'"(card[0-9]+|system)"\s*:\s*\{', text) else _from_text(text)
 
 
 def _from_text(text: str) -> GpuListing:
@@ -40,11 +40,13 @@ def _from_json(document: object) -> GpuListing:
     if not isinstance(document, dict) or not all(isinstance(section, dict) for section in document.values()):
         raise InputError("this JSON is not the whole output of `rocm-smi --showtopo --json`")
     tables: Tables = {}
+    cards = {int(key[4:]): facts for key, facts in document.items() if re.fullmatch(r"card[0-9]{1,4}", key)}
     for key, value in document.get("system", {}).items():
-        pair = re.fullmatch(r"\(Topology\) (.+) between DRM devices ([0-9]+) and ([0-9]+)", key)
+        pair = re.fullmatch(r"\(Topology\) (.+) between DRM devices ([0-9]{1,4}) and ([0-9]{1,4})", key)
         if pair and (kind := _PROPERTIES.get(pair[1].lower())):
             tables.setdefault(kind, {})[f"GPU{pair[2]}", f"GPU{pair[3]}"] = str(value)
-    cards = {int(key[4:]): facts for key, facts in document.items() if re.fullmatch(r"card[0-9]{1,4}", key)}
+            cards.setdefault(int(pair[2]), {})
+            cards.setdefault(int(pair[3]), {})
     return build_listing("rocm-smi", [_gpu(f"GPU{index}", cards[index]) for index in sorted(cards)], tables)
 
 

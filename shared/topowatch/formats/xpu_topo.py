@@ -16,7 +16,9 @@ def parse_listing(text: str) -> GpuListing:
     tiled = [position for position, line in enumerate(lines) if any(map(_TILE.fullmatch, line.words))]
     if not tiled:
         raise InputError("no `xpu-smi topology -m` matrix found")
-    start = next((position for position in tiled if "Affinity" in lines[position].words), tiled[0])
+    start, *others = [position for position in tiled if "Affinity" in lines[position].words] or tiled[:1]
+    if others:
+        raise lines[others[0]].error("a second matrix; give one at a time")
     header = lines[start]
     first = next(position for position, word in enumerate(header.words) if _TILE.fullmatch(word))
     labels = list(takewhile(lambda word: word != "CPU", header.words[first:]))
