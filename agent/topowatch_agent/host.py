@@ -21,8 +21,10 @@ class Host:
     state_dir: Path | None = None
     """Where the error counters' last values are kept. Without one, no rise is seen."""
     runtime_dir: Path | None = None
+    """Where jobs pause the probes."""
     acs_dir: Path = ACS_DIR
     """Where the privileged ACS reader leaves its file."""
+    mesh_layout_file: Path | None = None
 
     def seconds_since_boot(self) -> float | None:
         return seconds_since_boot(self.root)

@@ -47,6 +47,9 @@ def _answers(machine, tools, gpus):
         lines = [[*rows[gpus[0]], "pid"], *(row.values() for row in table)]
         data = tools.data("".join("\t".join(map(str, line)) + "\n" for line in lines))
         tools.script("nvidia-smi", f"*--query-{query}=*", f'{AWK} -v args="$*" -f {tools.data(SELECT)} {data}')
+    for gpu in gpus:
+        labels = f"<serial>{machine.serial(gpu)}</serial><module_id>{int(gpu[-1]) + 1}</module_id>"
+        tools.answer("nvidia-smi", f"-q -x -i {machine.address(gpu)}", f"<gpu>{labels}</gpu>\n")
     tools.answer("nvidia-smi", "topo -m", _matrix(machine, gpus))
     tools.answer("nvidia-smi", "topo -p2p *", _p2p(machine, gpus))
     tools.answer("nvidia-smi", "nvlink -s", "".join(_nvlinks(machine, gpu, n) for n, gpu in enumerate(gpus)))

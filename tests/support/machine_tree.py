@@ -121,6 +121,7 @@ def _switch(machine, root, n):
     for number, device in enumerate((f"gpu{2 * n}", f"gpu{2 * n + 1}", f"nic{n}")):
         downstream = upstream / f"0000:{bus + 2:02x}:{number:02x}.0"
         _bridge(machine, root, downstream, switch, "1000:c030", **_trained(machine, device))
+        put(root / "sys/bus/pci/slots", {f"{device.upper()}_SLOT/address": machine.address(device)[:-2]})
         if machine.present(device):
             path = (_nic if device.startswith("nic") else _gpu)(machine, root, downstream, device)
             _endpoint(machine, root, path, device)
@@ -166,7 +167,6 @@ def _nic(machine, root, port, nic):
 
 def _endpoint(machine, root, path, device):
     _errors(machine, path, device)
-    put(root / "sys/bus/pci/slots", {f"{device.upper()}_SLOT/address": path.name[:-2]})
     if machine.iommu != "off":
         group = root / "sys/kernel/iommu_groups" / str(int(path.name[5:7], 16))
         put(group, {"type": "identity" if machine.iommu == "passthrough" else "DMA-FQ"})

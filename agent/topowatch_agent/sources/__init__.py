@@ -6,7 +6,7 @@ from collections.abc import Callable
 from topowatch.errors import TopowatchError
 from topowatch.inventory import Inventory
 from topowatch_agent.host import Host
-from topowatch_agent.sources import acs, amd, counters, intel, kfd, nvidia, sysfs
+from topowatch_agent.sources import acs, amd, counters, intel, kfd, mesh, nvidia, sysfs
 from topowatch_agent.sources.counters import remember_counters
 from topowatch_agent.sources.observation import Observation, failure_of, merged
 
@@ -30,6 +30,7 @@ SOURCES: dict[str, Source] = {
     "dma": sysfs.read_dma,
     "acs": acs.read,
     "counters": counters.read,
+    "mesh": mesh.read,
 }
 
 
