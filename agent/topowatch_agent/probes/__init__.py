@@ -2,6 +2,13 @@
 
 from __future__ import annotations
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from topowatch.inventory import Inventory
+    from topowatch.wire import ProbeRound
+    from topowatch_agent.host import Host
+    from topowatch_agent.probes.config import ProbeConfig
+
 PROBES = {
     "ib-write": "perftest",
     "ib-read": "perftest",
@@ -13,4 +20,14 @@ PROBES = {
     "cxi-write": "cxi",
     "cxi-read": "cxi",
 }
-"""Each probe's name, and the module of this package whose `plan` function lays out its runs."""
+"""Each probe's name, and the module of this package whose `plan(name, bench)` yields its runs."""
+
+
+def run_probes(
+    host: Host, inventory: Inventory, config: ProbeConfig, own_jobs: frozenset[str] = frozenset()
+) -> ProbeRound:
+    """One round of the single-node probes. The jobs in `own_jobs` do not make the node busy."""
+    from topowatch_agent.probes.bench import Bench
+    from topowatch_agent.probes.rounds import run_round
+
+    return run_round(Bench(host, inventory, config), own_jobs)

@@ -1,6 +1,6 @@
 """The `[probes]` table of the agent's configuration."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta
 
@@ -12,7 +12,13 @@ class CustomProbe(Settings, frozen=True):
     name: Annotated[str, Meta(pattern=r"\A[a-z][a-z0-9_-]{0,23}\Z")]
     """Names the series. The command, which may hold addresses, never leaves the node."""
     command: Annotated[tuple[str, ...], Meta(min_length=1)]
-    format: Literal["transferbench", "nccl-tests", "iperf3", "stream", "perftest", "nvbandwidth"]
+    format: str
+
+    def __post_init__(self) -> None:
+        from topowatch.benchmarks import FORMATS
+
+        if self.format not in FORMATS:
+            raise ValueError(f"no format {self.format!r}; there are {', '.join(FORMATS)}")
 
 
 class ProbeConfig(Settings, frozen=True):
@@ -26,10 +32,8 @@ class ProbeConfig(Settings, frozen=True):
     """RDMA traffic on one port above which the node is busy."""
     gpu_daemons: tuple[str, ...] = ()
     """Programs that may hold a GPU on an idle node, beside the usual monitoring daemons."""
-    pair_port: Annotated[int, Meta(ge=1024, le=65534)] = 18600
-    """Nodes meet on this TCP port, and perftest listens on the next."""
-    control_dir: str = "/run/topowatch"
-    """Where pauses and requests are left."""
+    pair_port: Annotated[int, Meta(ge=1024, le=65535)] = 18600
+    """The TCP port on which nodes meet."""
 
     def __post_init__(self) -> None:
         for name in self.run:
