@@ -1,5 +1,6 @@
 """Finds each CPU's port by counting flits at all ports while it plays ping-pong with another CPU."""
 
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from topowatch_agent.mesh.perf import count_command
 from topowatch_agent.mesh.pmu import cpus_by_mesh, find_pmus
 from topowatch_agent.mesh.probe import probe_meshes, write_given
 
+PORT_EVENTS = re.compile(r"mxp_p[0-3]_dat2?_txflit_valid")
 # perf takes turns on eight counters and moves on by one event at each tick, which is 4 ms on most kernels.
 SECONDS_PER_EVENT = 0.008
 MIN_SECONDS = 2.0
@@ -35,8 +37,8 @@ def discover(
     events = [
         event
         for mesh in meshes
-        for port in range(mesh.ports)
-        for event in pmus[mesh.pmu].across(mesh, f"mxp_p{port}_dat_txflit_valid")
+        for name in filter(PORT_EVENTS.fullmatch, pmus[mesh.pmu].events)
+        for event in pmus[mesh.pmu].across(mesh, name)
     ]
     rally = Rally(meshes, events, benchmark, directory)
     groups = [_one_per_port(cpus, given.cores_per_port or 1) for cpus in groups]

@@ -16,6 +16,7 @@ from topowatch.mesh.controllers import mark_controllers
 from topowatch.mesh.counts import Counts, read_counts
 from topowatch.mesh.hops import controller_ports, count_hops, cpu_ports
 from topowatch.mesh.layout import (
+    LAYOUT_FILE,
     MAX_SIDE,
     Controller,
     Mesh,
@@ -34,7 +35,6 @@ topowatch mesh mark memory --input stream
 topowatch mesh show --input stream --svg mesh.svg
 topowatch mesh hops --cpus 0-7 --to memory"""
 
-LAYOUT_FILE = Path("mesh.json")
 CONTROLLERS: tuple[Controller, ...] = get_args(Controller)
 
 

@@ -14,7 +14,7 @@ COLUMNS = ("cmn_idx", "event_type", "event_id", "node_id", "counts")
 _PERF_LINE = re.compile(r"([^;]*);;([^;]+);[0-9]+;")
 _PERF_WORDS = {"<not supported>": ABSENT, "<not counted>": None}
 _CMN_EVENT = re.compile(r"arm_cmn_([0-9]+)/(.*)/")
-_CSV_CELL = re.compile(r'[^;,"\s]+')
+_CSV_SEPARATOR = re.compile(r" *[;,\t] *| +")
 
 
 class Event(NamedTuple):
@@ -82,17 +82,17 @@ def _parse_csv(lines: Iterable[str]) -> Counts:
     counts: Counts = {}
     header: list[str] = []
     for number, line in enumerate(lines, 1):
-        cells = _CSV_CELL.findall(line.lower())
+        cells = _CSV_SEPARATOR.split(line.lower().replace('"', "").strip(" "))
         if set(cells) >= set(COLUMNS):
             header = cells
         elif header and "0x" in line.lower():
-            row = dict(zip(header, cells, strict=False))
             try:
+                row = dict(zip(header, cells, strict=True))
                 event = Event(*(int(row[column], 0) for column in COLUMNS[:4]))
-                count = int(row["counts"]) if "counts" in row else None
-                if len(cells) > len(header) or (count or 0) < ABSENT:
+                count = int(row["counts"]) if row["counts"] else None
+                if (count or 0) < ABSENT:
                     raise ValueError
-            except (KeyError, ValueError):
+            except ValueError:
                 raise InputError(f"line {number}: {line.strip()[:80]!r} is not a row of {';'.join(header)}") from None
             if counts.setdefault(event, count) != count:
                 raise InputError(f"line {number}: a second count for the same event and node")

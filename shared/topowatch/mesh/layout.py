@@ -13,6 +13,7 @@ from topowatch.errors import InputError
 from topowatch.files import write_atomically
 from topowatch.text import read_text
 
+LAYOUT_FILE = Path("mesh.json")
 MAX_SIDE = 12
 Side = Annotated[int, Meta(ge=1, le=MAX_SIDE)]
 NodeIdBits = Literal[7, 9, 11]
