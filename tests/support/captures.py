@@ -22,7 +22,8 @@ def nvidia_matrix(rows, numa=None):
 def rocm_text(types, weights=None, numa=()):
     labels = gpu_labels(len(types))
     text = f"==== Weight between two GPUs ====\n{table(labels, weights)}" if weights else ""
-    text += f"==== Link Type between two GPUs ====\n{table(labels, types)}==== Numa Nodes ====\n"
+    text += f"==== Link Type between two GPUs ====\n{table(labels, types)}"
+    text += "==== Numa Nodes ====\n" if numa else ""
     return text + "".join(f"GPU[{n}]\t\t: (Topology) Numa Affinity: {node}\n" for n, node in enumerate(numa))
 
 

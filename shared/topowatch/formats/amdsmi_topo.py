@@ -61,14 +61,17 @@ def _from_text(text: str) -> GpuListing:
 
 def _from_json(document: object) -> GpuListing:
     try:
-        gpus = msgspec.convert([document] if isinstance(document, dict) else document, list[_Gpu])
+        gpus = msgspec.convert([document] if isinstance(document, dict) else document, list[_Gpu], strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"this JSON is not the output of `amd-smi topology --json`: {error}") from None
-    if len({gpu.gpu for gpu in gpus}) < len(gpus):
+    numbers = {gpu.gpu for gpu in gpus}
+    if len(numbers) < len(gpus):
         raise InputError("the JSON lists a GPU twice")
     tables: Tables = {}
     for gpu in gpus:
         for link in gpu.all_links():
+            if link.gpu not in numbers:
+                raise InputError(f"cut short: GPU{gpu.gpu} has a link to GPU{link.gpu}, which is not listed")
             values: dict[Property, _Value] = {
                 "type": link.link_type,
                 "weight": link.weight,

@@ -38,13 +38,18 @@ def parse_listing(text: str) -> GpuListing:
 def _matrix_starts(lines: list[Line]) -> Iterator[tuple[int, int]]:
     """The positions of each header, which a terminal may have wrapped, and of the first row below it."""
     for position, line in enumerate(lines):
-        label = _first_gpu(line)
-        if label is None or line.words[line.words.index(label) + 1 :][:1] != ["X"]:
+        if not _is_first_row(line):
             continue
+        label = _first_gpu(line)
         above = range(position - 1, max(position - _MAX_HEADER_LINES, 0) - 1, -1)
         header = next((index for index in above if _first_gpu(lines[index]) == label), None)
-        if header is not None:
+        if header is not None and not _is_first_row(lines[header]):
             yield header, position
+
+
+def _is_first_row(line: Line) -> bool:
+    label = _first_gpu(line)
+    return label is not None and line.words[line.words.index(label) + 1 :][:1] == ["X"]
 
 
 def _first_gpu(line: Line) -> str | None:

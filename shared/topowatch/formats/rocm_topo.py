@@ -30,9 +30,9 @@ def _from_text(text: str) -> GpuListing:
         fact = re.search(r"GPU[ \[]([0-9]+)\]? ?: ([^:]+): (\S+)", " ".join(line.words))
         if fact and f"GPU{fact[1]}" in facts:
             facts[f"GPU{fact[1]}"][fact[2]] = fact[3]
-    with_numa = [name for name, known in facts.items() if "(Topology) Numa Affinity" in known]
-    if with_numa and with_numa == names[: len(with_numa)] != names and "End of ROCm SMI Log" not in text:
-        raise lines[-1].error(f"cut short: no NUMA node for {names[len(with_numa)]}")
+    unfinished = names and "Numa Nodes" in text and "End of ROCm SMI Log" not in text
+    if unfinished and len(facts[names[-1]]) < max(len(facts[names[0]]), 1):
+        raise lines[-1].error(f"cut short: no NUMA node for {names[-1]}")
     return build_listing("rocm-smi", [_gpu(name, known) for name, known in facts.items()], tables)
 
 

@@ -76,6 +76,8 @@ def test_both_json_layouts_of_amdsmi_give_the_same_cells():
         (PAIR[: PAIR.index("==== Link")], "no link type table"),
         (PAIR[: PAIR.rindex("GPU1")], "line 6: cut short"),
         (PAIR[: PAIR.rindex("GPU[1]")], "line 10: cut short: no NUMA node for GPU1"),
+        (PAIR[: PAIR.index("GPU[0]")], "line 9: cut short: no NUMA node"),
+        ('{"gpu": 0, "links": [{"gpu": 1, "link_type": "XGMI"}]}', "GPU1, which is not listed"),
         (PAIR + PAIR.replace("XGMI", "PCIE"), "a second link type table"),
         (amdsmi_text(ADDRESSES, DMA=["SELF T", "T SELF"]), "no link type table"),
         ('[\n{"gpu": 0,\n"links": [', "line 3: the JSON is cut short"),

@@ -84,6 +84,7 @@ def test_the_pcie_only_matrix_says_nothing_of_nvlinks():
         (PAIR.replace("NV18\tX", "X"), "line 3: GPU1 has '8-15' in its own column"),
         ("\tGPU0\tGPU1\nGPU0\tX\tPIX\nGPU1\tPIX\tX\nGPU2\tSYS\tSYS\n", "line 4: a row for GPU2 but no column"),
         (PAIR + PAIR.replace("NV18", "NV12"), "line 4: a second matrix"),
+        ("GPU0 X\n" * 3, "line 1: cut short"),
         (P2P, "peer-to-peer status"),
         ("Failed to run topology matrix\n", "printed an error"),
     ],
