@@ -78,8 +78,9 @@ class Devices:
         vendor = self._vendors.get(listed.name) or GPU_VENDORS.get((place["pci_id"] or "")[:4])
         asked = vendor and any(one.complete and one.vendor == vendor for one in self._inventory.listings)
         hidden = place["passthrough"] or listed.pci in self._tree.excluded
+        place["cpus"] = place["cpus"] or listed.cpus
         return Gpu(
-            **place | {"cpus": place["cpus"] or listed.cpus},
+            **place,
             vendor=vendor,
             model=listed.model,
             memory_mib=listed.memory_mib,

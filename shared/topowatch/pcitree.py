@@ -72,6 +72,13 @@ class Tree:
         shared = self.shared_depth(a, b)
         return self.chain(a)[shared:] + self.chain(b)[shared:]
 
+    def lower_end(self, address: str) -> str:
+        """Of the link that a function is on. Either end may be the one that counts its errors."""
+        function = self.functions[address]
+        if function.link or function.role != "bridge":
+            return address
+        return next((f.address for f in self.functions.values() if f.parent == address), address)
+
     def link_owners(self, address: str) -> list[str]:
         """Whom to blame for the link above a function: the one card that it leads to, else the switch."""
         parent = self.functions[address].parent

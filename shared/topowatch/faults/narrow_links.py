@@ -14,7 +14,7 @@ from topowatch.problem import Problem, severity_of_drop
 
 
 def describe_link(width: float | None, speed: float | None) -> str:
-    return " at ".join(filter(None, [width and f"x{width:g}", speed and f"{speed:g} GT/s"]))
+    return " at ".join(filter(None, [f"x{width:g}" if width else "", f"{speed:g} GT/s" if speed else ""]))
 
 
 def problems(scene: Scene) -> Iterator[Problem]:

@@ -1,0 +1,29 @@
+"""The facts that two sheets both know and that differ."""
+
+from topowatch.compare.sheet import ABSENT, DEVICE, UNDECIDED, Sheet, ends
+from topowatch.problem import Change, Value
+
+
+def changes_between(before: Sheet, after: Sheet) -> list[Change]:
+    unshared = before.devices.keys() ^ after.devices.keys()
+    changes = [
+        Change(slot, DEVICE, was, after.devices.get(slot, ABSENT))
+        for slot in sorted(unshared)
+        if (was := before.devices.get(slot, ABSENT)) != UNDECIDED
+    ]
+    for subject in sorted(before.facts.keys() & after.facts.keys()):
+        old, new = before.facts[subject], after.facts[subject]
+        if old != new and unshared.isdisjoint(ends(subject)):
+            differing = (name for name in sorted(old.keys() & new.keys()) if old[name] != new[name])
+            changes += [Change(subject, name, old[name], new[name]) for name in differing if _counts(name, old, new)]
+    return changes
+
+
+def _counts(name: str, old: dict[str, Value], new: dict[str, Value]) -> bool:
+    """A figure that was last seen while its link was up says nothing once the link is down."""
+    word, _, port = name.partition(" ")
+    if word == "rate":
+        return all(side.get(f"port {port}") for side in (old, new))
+    if name in ("links", "class") and "direct" in old:
+        return all(side.get("direct") == ("direct-link" if name == "links" else "none") for side in (old, new))
+    return old[name] != UNDECIDED

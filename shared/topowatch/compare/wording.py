@@ -1,0 +1,165 @@
+"""Puts a cause into words, and weighs it."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from topowatch import advice
+from topowatch.compare.causes import Cause
+from topowatch.compare.sheet import ABSENT, DEVICE, Label, Sheet, ends
+from topowatch.problem import Change, Problem, Severity, Value, severity_of_drop, signature_of
+from topowatch.topology import CLASSES
+
+Effect = Literal["critical", "warning", "better"]
+"""What a change does to jobs. Whatever is not plainly better is at least a warning."""
+
+ROLES = {"gpu": "GPU", "nic": "NIC", "nvswitch": "NVSwitch", "switch": "PCIe switch", ABSENT: "no device"}
+FIRMWARE = "Compare the firmware settings with a like node's. Accept the change if it is meant."
+NEXT_STEPS = {
+    "lost": advice.LOST_DEVICE,
+    "added": "Accept the change if the device is meant to be there.",
+    "replaced": "Accept the change if the other part is meant.",
+    "listed": advice.DRIVER,
+    "links": advice.DIRECT_LINK,
+    "pcie": advice.PCIE_LINK,
+    "port": advice.PORT,
+    "numa": FIRMWARE,
+    "mesh": FIRMWARE,
+    "acs": advice.ACS,
+    "iommu": advice.IOMMU,
+    "peer-memory": advice.PEER_MEMORY,
+}
+
+
+def _less_is(harm: Effect | None) -> Callable[[Value, Value], Effect]:
+    """With no harm given, it depends on how much is left."""
+    return lambda was, now: "better" if float(now) > float(was) else harm or severity_of_drop(float(now) / float(was))
+
+
+def _later_is(harm: Effect, *best_first: Value) -> Callable[[Value, Value], Effect]:
+    return lambda was, now: "better" if best_first.index(now) < best_first.index(was) else harm
+
+
+def _device_effect(was: Value, now: Value) -> Effect:
+    return "critical" if now == ABSENT else "better" if was == ABSENT else "warning"
+
+
+def _either(no: str, yes: str) -> Callable[[Value], str]:
+    return lambda value: yes if value else no
+
+
+class Meaning(NamedTuple):
+    say: Callable[[Value], str]
+    effect: Callable[[Value, Value], Effect] = lambda was, now: "warning"
+
+
+MEANINGS = {
+    DEVICE: Meaning(lambda role: ROLES.get(str(role), str(role)), _device_effect),
+    "id": Meaning("PCI id {}".format),
+    "listed": Meaning(_either("not listed by its driver", "listed by its driver"), _less_is("critical")),
+    "direct": Meaning(
+        lambda kind: {"none": "no direct link", "link-hop": "a routed link"}.get(str(kind), "a direct link"),
+        _later_is("critical", "direct-link", "link-hop", "none"),
+    ),
+    "links": Meaning(lambda count: f"{count} direct link{'' if count == 1 else 's'}", _less_is("critical")),
+    "p2p": Meaning(_either("no P2P", "P2P"), _less_is("critical")),
+    "class": Meaning(str, _later_is("warning", *CLASSES)),
+    "width": Meaning("PCIe x{}".format, _less_is(None)),
+    "speed": Meaning("PCIe at {:g} GT/s".format, _less_is(None)),
+    "max-speed": Meaning("PCIe limited to {:g} GT/s".format, _less_is(None)),
+    "port": Meaning(_either("down", "active"), _less_is("critical")),
+    "rate": Meaning("at {:g} Gb/s".format, _less_is(None)),
+    "sockets": Meaning("{} sockets".format, _less_is("critical")),
+    "numa-nodes": Meaning("{} NUMA nodes".format),
+    "numa": Meaning("NUMA node {}".format),
+    "acs": Meaning(_either("no ACS redirection", "ACS redirection"), _later_is("warning", False, True)),
+    "iommu": Meaning("IOMMU {}".format, lambda was, now: "better" if was == "translated" else "warning"),
+    "peer-memory": Meaning(_either("no GPUDirect support", "GPUDirect support"), _less_is("warning")),
+    "mesh": Meaning("CPU mesh layout {}".format),
+}
+"""By the first word of a property, most telling first."""
+
+
+def effect_of(change: Change) -> Effect:
+    return MEANINGS[_word(change)].effect(change.before, change.after)
+
+
+def worsens_nothing(problem: Problem) -> bool:
+    return all(effect_of(change) == "better" for change in problem.changes)
+
+
+@lru_cache(4096)
+def problem_of(
+    kind: Literal["topology-drift", "topology-outlier"], cause: Cause, before: Sheet, after: Sheet
+) -> Problem:
+    labels = before.labels | after.labels
+    blamed = [labels[subject] for subject in cause.blamed]
+    names = (name for label in blamed for name in (_last_address(label) if cause.topic == "lost" else label.names))
+    devices = tuple(sorted(set(names), key=lambda name: (len(name), name)))
+    telling = _most_telling(cause)
+    expected, observed = (_said(telling, side) for side in ("before", "after"))
+    drifted = kind == "topology-drift"
+    if cause.topic == "lost":
+        summary = _loss(blamed, [labels[change.subject] for change in telling], drifted)
+    else:
+        who = f"{'PCIe switch ' if blamed[0].role == 'switch' else ''}{', '.join(devices)}: " if blamed else ""
+        peers = _peers(cause, telling, labels, after)
+        summary = f"{who}{observed}{peers}, {'was' if drifted else 'where its cohort has'} {expected}"
+    severity: Severity = "critical" if any(effect_of(change) == "critical" for change in cause.changes) else "warning"
+    only_p2p = _word(telling[0]) == "p2p"
+    return Problem(
+        kind=kind,
+        cause=" ".join((cause.topic, *cause.blamed)),
+        severity=severity,
+        devices=devices,
+        summary=summary,
+        expected=expected,
+        observed=observed,
+        next_step=advice.P2P if only_p2p else NEXT_STEPS[cause.topic],
+        signature=signature_of(sorted(map(repr, cause.changes))),
+        slots=cause.blamed,
+        changes=cause.changes,
+    )
+
+
+def _word(change: Change) -> str:
+    return change.property.partition(" ")[0]
+
+
+def _last_address(label: Label) -> tuple[str, ...]:
+    return (label.pci,) if label.pci else label.names
+
+
+def _most_telling(cause: Cause) -> list[Change]:
+    if cause.topic in ("pcie", "port"):
+        trained = [change for change in cause.changes if change.property != "max-speed"]
+        return trained or list(cause.changes)
+    word = min(map(_word, cause.changes), key=list(MEANINGS).index)
+    changes = [change for change in cause.changes if _word(change) == word]
+    return [change for change in changes if "~" in change.subject] or changes
+
+
+def _said(changes: list[Change], side: str) -> str:
+    phrases = []
+    for change in changes:
+        word, _, port = change.property.partition(" ")
+        phrases.append(f"{f'port {port} ' if port else ''}{MEANINGS[word].say(getattr(change, side))}")
+    return " and ".join(dict.fromkeys(phrases))
+
+
+def _loss(blamed: list[Label], lost: list[Label], drifted: bool) -> str:
+    verb = "is gone" if drifted else "is missing, though its cohort has it"
+    summary = f"the {ROLES[blamed[0].role]} at {', '.join(_last_address(blamed[0]))} {verb}"
+    names = [name for label in lost for name in label.names if name != label.pci]
+    return (
+        f"{summary} ({'with' if blamed[0].role == 'switch' else 'known as'} {', '.join(names)})" if names else summary
+    )
+
+
+def _peers(cause: Cause, changes: list[Change], labels: dict[str, Label], sheet: Sheet) -> str:
+    """Whom the changed links lead to, unless that is every other GPU."""
+    peers = {end for change in changes if "~" in change.subject for end in ends(change.subject)} - set(cause.blamed)
+    gpus = sum(role == "gpu" for role in sheet.devices.values())
+    if not peers or len(peers) + len(cause.blamed) == gpus:
+        return ""
+    return f" to {', '.join(sorted(labels[peer].names[0] for peer in peers))}"

@@ -1,0 +1,138 @@
+"""Takes one report into a node's state."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import lru_cache
+
+from topowatch.compare.memory import last_known, with_gaps_filled
+from topowatch.compare.sheet import Sheet
+from topowatch.devices import filled
+from topowatch.drift import watch as detector
+from topowatch.faults import still_standing
+from topowatch.faults.scene import Scene
+from topowatch.judge.review import review
+from topowatch.judge.state import Cohort, Configuration, Epoch, NodeState, Outcome
+from topowatch.text import counted
+from topowatch.topology import Topology
+from topowatch.wire import ProbeRound, Report, Versions
+
+REMEMBERED_EPOCHS = 8
+MAX_PROBE_FAILURES = 1024
+TWIN_INTERVALS = 6
+"""For how many of its intervals a second machine must stay silent before it counts as gone."""
+_VERSION_NAMES = {
+    "bios": "BIOS",
+    "gpu_driver": "GPU driver",
+    "gpu_firmware": "GPU firmware",
+    "nic_firmware": "NIC firmware",
+}
+
+
+def new_state(node: str, configuration: Configuration, time: float) -> NodeState:
+    sheet = configuration.sheet
+    return NodeState(node=node, configuration=configuration, known=sheet, baseline=sheet, first_report=time)
+
+
+def is_replay(state: NodeState, report: Report) -> bool:
+    epoch = state.epochs.get(report.epoch)
+    return epoch is not None and report.sequence <= epoch.sequence
+
+
+def take_report(
+    state: NodeState,
+    report: Report,
+    configuration: Configuration,
+    cohort_named: Callable[[str], Cohort],
+    time: float,
+    outcome: Outcome,
+) -> None:
+    """`time` is when the report was made, by the collector's clock. A node's history never runs backwards."""
+    joined, earlier = not state.epochs, state.configuration
+    state.time = max(time, state.time)
+    state.interval, state.stale, state.failures = report.interval, False, report.failures
+    context = _take_epoch(state, report) + _take_versions(state, report.versions)
+    if context:
+        state.context, state.context_time = tuple(context), state.time
+        outcome.log(state.node, "context", "; ".join(context), state.time)
+    _take_configuration(state, configuration, report.cohort)
+    if joined or configuration.digest != earlier.digest:
+        outline = _outline(configuration.topology)
+        outcome.log(
+            state.node, "joined" if joined else "inventory", outline, state.time, inventory=configuration.digest
+        )
+    _take_link_readings(state, report, earlier.topology)
+    cohort = cohort_named(state.cohort)
+    if report.probes:
+        _take_probes(state, report.probes, cohort, outcome)
+    review(state, cohort, state.time, outcome)
+
+
+def _outline(topology: Topology) -> str:
+    unobserved = f"; not observed: {', '.join(topology.unobserved)}" if topology.unobserved else ""
+    return f"{counted(len(topology.gpus), 'GPU')}, {counted(len(topology.nics), 'NIC')}{unobserved}"
+
+
+def _take_epoch(state: NodeState, report: Report) -> list[str]:
+    latest = next(reversed(state.epochs.values()), None)
+    other_boot = bool(latest and latest.boot and report.boot and latest.boot != report.boot)
+    # A boot that was over never comes back, so one that does is another machine's.
+    if other_boot and any(epoch.boot == report.boot for epoch in state.epochs.values()):
+        state.twin_until = state.time + TWIN_INTERVALS * report.interval
+    state.epochs.pop(report.epoch, None)
+    state.epochs[report.epoch] = Epoch(report.sequence, report.boot)
+    if len(state.epochs) > REMEMBERED_EPOCHS:
+        del state.epochs[next(iter(state.epochs))]
+    return ["rebooted"] if other_boot and state.twin_until <= state.time else []
+
+
+def _take_versions(state: NodeState, versions: Versions) -> list[str]:
+    if versions == state.versions:
+        return []
+    earlier, state.versions = state.versions, filled(versions, state.versions)
+    pairs = ((name, getattr(earlier, name), getattr(state.versions, name)) for name in Versions.__struct_fields__)
+    return [f"{_VERSION_NAMES.get(name, name)} {old} to {new}" for name, old, new in pairs if old and old != new]
+
+
+def _take_configuration(state: NodeState, configuration: Configuration, label: str | None) -> None:
+    state.configuration = configuration
+    state.known = last_known(state.known, configuration.sheet)
+    state.baseline = with_gaps_filled(state.baseline, state.known)
+    state.faults = still_standing(state.faults, configuration.topology)
+    if machine := configuration.inventory.machine:
+        state.machine = machine if machine == state.machine else filled(machine, state.machine or machine)
+    models = (state.machine.model, state.machine.cpu_model) if state.machine else ()
+    # The baseline's GPUs count, so that no fault moves a node out of its cohort.
+    hardware = (*models, _gpu_id(state.baseline) or _gpu_id(state.known))
+    state.cohort = label or " / ".join(filter(None, hardware)) or "unknown"
+
+
+@lru_cache(4096)
+def _gpu_id(sheet: Sheet) -> str | None:
+    ids = Counter(sheet.get(slot, "id") for slot, role in sorted(sheet.devices.items()) if role == "gpu")
+    return next((str(pci_id) for pci_id, _ in ids.most_common() if pci_id), None)
+
+
+def _take_link_readings(state: NodeState, report: Report, earlier: Topology) -> None:
+    errors = state.link_errors
+    if errors or report.rises or report.loaded_links:
+        scene = state.configuration.scene
+        errors.forget_quiet(state.time)
+        for rise in report.rises:
+            errors.note_rise(rise, scene, earlier, state.time)
+        for loaded in report.loaded_links:
+            errors.note_load(loaded, scene, state.time)
+
+
+def _take_probes(state: NodeState, probes: ProbeRound, cohort: Cohort, outcome: Outcome) -> None:
+    tried = {(s.probe, s.device) for s in probes.samples} | {(f.source, f.device) for f in probes.failures}
+    tried |= {(probe, None) for probe, _ in tried}
+    standing = () if probes.complete else tuple(f for f in state.probe_failures if (f.source, f.device) not in tried)
+    state.probe_failures = (probes.failures + standing)[:MAX_PROBE_FAILURES]
+    state.probe_skipped = probes.skipped
+    if probes.samples:
+        topology = state.configuration.topology
+        values = detector.record(state.watch, probes.samples, topology, cohort.bandwidth, state.time)
+        outcome.samples.append((state.node, state.time, values))
+        state.last_probe = state.time
+        if any(sample.peer for sample in probes.samples):
+            state.last_pairs = state.time

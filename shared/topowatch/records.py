@@ -1,0 +1,102 @@
+"""What the collector keeps and shows about the fleet. Times are Unix seconds."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from topowatch.drift.watch import SeriesView
+from topowatch.problem import Kind, Problem, Severity
+from topowatch.wire import SkipReason
+
+Ending = Literal["recovered", "accepted", "retired"]
+Status = Literal["critical", "stale", "warning", "silenced", "ok"]
+"""Most urgent first."""
+EventType = Literal[
+    "joined", "inventory", "context", "opened", "changed", "recovered", "accepted", "silenced", "pinned", "retired"
+]
+
+
+class Finding(Problem, frozen=True, kw_only=True):
+    """A problem on one node, from when it began until it ends."""
+
+    id: str
+    node: str
+    cohort: str
+    since: float
+    also_changed: tuple[str, ...] = ()
+    """Versions that changed, and a reboot, when it began."""
+    silenced_until: float | None = None
+    ended: float | None = None
+    ending: Ending | None = None
+
+
+class Author(Struct, frozen=True, kw_only=True):
+    by: str = ""
+    reason: str = ""
+
+
+NOBODY = Author()
+
+
+class Event(Author, frozen=True, kw_only=True):
+    """A line of a node's history, or of a cohort's where there is no node."""
+
+    time: float
+    type: EventType
+    summary: str
+    node: str | None = None
+    cohort: str | None = None
+    finding: str | None = None
+    inventory: str | None = None
+
+
+class Silence(Author, frozen=True, kw_only=True):
+    """Covers every finding, or only those of one kind or signature."""
+
+    until: float
+    kind: Kind | None = None
+    signature: str | None = None
+
+    def covers(self, problem: Problem) -> bool:
+        return self.kind in (None, problem.kind) and self.signature in (None, problem.signature)
+
+
+class Flag(Struct, frozen=True, gc=False):
+    """An open finding in brief."""
+
+    kind: Kind
+    severity: Severity
+    signature: str
+    silenced: bool
+
+
+class NodeSummary(Struct, frozen=True, kw_only=True, gc=False):
+    node: str
+    cohort: str
+    status: Status
+    flags: tuple[Flag, ...]
+    sockets: int | None
+    gpus: int
+    gpu_model: str | None
+    nics: int
+    unobserved: tuple[str, ...]
+    first_report: float
+    last_report: float
+    interval: float
+    stale: bool
+    last_probe: float | None
+    """When a probe last gave a result."""
+    probe_skipped: SkipReason | None
+    last_pairs: float | None
+    """When a node-to-node probe last gave a result."""
+    worst_ratio: float | None
+    silenced_until: float | None
+    """When the first of the node's own silences ends."""
+    inventory: str
+    known: str
+    """The digest of its last known facts. Nodes that agree in it agree in everything that is compared."""
+    baseline: str
+    policy: int
+    """The version of its cohort's norm, acceptances and silences that it was last judged under."""
+    series: tuple[SeriesView, ...] = ()
+    """Only where per-device series are turned on."""
