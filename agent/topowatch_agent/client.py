@@ -22,20 +22,23 @@ import httpx  # noqa: E402
 MAX_RETRY_AFTER = 3600
 _TIMEOUT = httpx.Timeout(20, connect=3)
 _NEVER = (400, 413, 422)
-_ADVICE = {
-    401: "the token is not accepted; copy agent.token from the collector's state directory",
-    403: "the token may not send reports; use the collector's agent.token",
-    404: "there is no collector at this URL",
-    426: "the collector does not know this agent's wire version; upgrade the older of the two",
+_REMEDIES = {
+    **dict.fromkeys((301, 302, 303, 307, 308), "Redirects are not followed: give the collector's own URL."),
+    **dict.fromkeys((401, 403), "Copy agent.token from the collector's state directory."),
+    **dict.fromkeys((200, 404), "Check that the URL is the collector's."),
+    426: "The two ends differ in wire version: upgrade the older.",
 }
+_SEE_LOG = "See the collector's log."
+_BAD_CERTIFICATE = "Set ca_file to the CA that signed its certificate, which must hold this name and be in date."
+_UNREACHABLE = "Check that the collector runs, and that this node reaches it by this scheme, name and port."
 
 
 class UnavailableError(TopowatchError):
     """Nothing is known to be committed, and a later try may work."""
 
-    def __init__(self, message: str, retry_after: float = 0) -> None:
+    def __init__(self, message: str, remedy: str = _SEE_LOG, retry_after: float = 0) -> None:
         super().__init__(message)
-        self.retry_after = retry_after
+        self.remedy, self.retry_after = remedy, retry_after
 
 
 class RefusedError(TopowatchError):
@@ -110,11 +113,12 @@ class Client:
         try:
             return self._http.request(method, path, content=body, headers=headers)
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-            advice = "; is ca_file the CA that signed it, for this name?" if "VERIFY_FAILED" in str(error) else ""
-            raise UnavailableError(f"{self.url}: {str(error) or type(error).__name__}{advice}") from None
+            remedy = _BAD_CERTIFICATE if "CERTIFICATE_VERIFY_FAILED" in str(error) else _UNREACHABLE
+            raise UnavailableError(f"{self.url}: {str(error) or type(error).__name__}", remedy) from None
 
     def _unavailable(self, reply: httpx.Response) -> UnavailableError:
-        return UnavailableError(f"{self.url}: {_described(reply)}", _retry_after(reply))
+        remedy = _REMEDIES.get(reply.status_code, _SEE_LOG)
+        return UnavailableError(f"{self.url}: {_described(reply)}", remedy, _retry_after(reply))
 
 
 def trusted(ca_file: str | None) -> ssl.SSLContext:
@@ -130,10 +134,8 @@ def trusted(ca_file: str | None) -> ssl.SSLContext:
 def _described(reply: httpx.Response) -> str:
     if reply.is_success:
         return "the answer is not a collector's"
-    if 300 <= reply.status_code < 400:
-        return f"HTTP {reply.status_code}: redirects are not followed; give the collector's own URL"
     said = "".join(filter(str.isprintable, reply.content[:200].decode(errors="replace")))
-    return f"HTTP {reply.status_code}: {_ADVICE.get(reply.status_code) or said or reply.reason_phrase}"
+    return f"HTTP {reply.status_code} {said or reply.reason_phrase}"
 
 
 def _retry_after(reply: httpx.Response) -> float:

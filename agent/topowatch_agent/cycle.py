@@ -15,6 +15,7 @@ from topowatch.formats.sysfs.files import boot_id
 from topowatch.identity import keyed_hash, node_id
 from topowatch.inventory import Inventory
 from topowatch.sanitize import Gate
+from topowatch.version import __version__
 from topowatch.wire import WIRE_VERSION, Batch, Failure, ProbeRound, Report, digest, encode_inventory
 from topowatch_agent.config import AgentConfig
 from topowatch_agent.delivery import Delivery
@@ -51,6 +52,7 @@ def host_of(config: AgentConfig, *, keeps_state: bool = True) -> Host:
         state_dir=state_dir,
         runtime_dir=Path(config.runtime_dir),
         acs_dir=Path(config.acs_dir),
+        mesh_layout_file=Path(config.mesh_layout_file) if config.mesh_layout_file else None,
         mesh_layout_file=Path(config.mesh_layout_file) if config.mesh_layout_file else None,
     )
 
@@ -123,7 +125,7 @@ def _sanitized(config: AgentConfig, host: Host, seen: Observation, prober: Probe
         inventory=digest(inventory),
         boot=keyed_hash(key, "boot", boot) if boot else None,
         cohort=config.cohort,
-        versions=seen.versions,
+        versions=msgspec.structs.replace(seen.versions, agent=__version__),
         failures=seen.failures,
         rises=seen.rises,
         loaded_links=seen.loaded_links,

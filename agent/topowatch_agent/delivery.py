@@ -31,7 +31,7 @@ class Delivery:
                 with Client(url, config.token(), config.ca_file) as client:
                     self._drain(client)
             except UnavailableError as error:
-                log.warning("%s", error)
+                log.warning("%s. %s", error, error.remedy)
                 failures.append(error)
             else:
                 self.drained = True

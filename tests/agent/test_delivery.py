@@ -51,7 +51,7 @@ def node(tmp_path):
 
 @pytest.fixture
 def inbox(respx_mock):
-    return Inbox(respx_mock, URL)
+    return Inbox().behind(respx_mock, URL)
 
 
 def sequences(inbox):
@@ -64,7 +64,7 @@ def test_an_inventory_travels_only_when_the_collector_lacks_it(node, inbox):
         assert node.deliver().drained
     assert [len(batch.inventories) for batch in inbox.batches] == [0, 1, 0]
     assert (sequences(inbox), node.sequences()) == ([1, 2], [])
-    assert inbox.route.calls.last.request.headers["Authorization"] == "Bearer secret"
+    assert inbox.requests[-1].headers["Authorization"] == "Bearer secret"
 
 
 def test_a_collector_restored_from_a_backup_gets_the_inventory_again(node, inbox):
@@ -113,9 +113,9 @@ def test_a_boot_a_new_name_or_lost_state_each_begin_an_epoch(node, inbox):
 )
 def test_a_report_is_kept_until_it_is_committed(node, inbox, reply):
     node.add()
-    inbox.answer(reply)
+    inbox.reply = reply
     assert (node.deliver().drained, node.sequences()) == (False, [1])
-    inbox.recover()
+    inbox.reply = None
     assert (node.deliver().drained, sequences(inbox)) == (True, [1])
 
 
@@ -130,13 +130,13 @@ def test_a_report_is_kept_until_it_is_committed(node, inbox, reply):
 )
 def test_retry_after_is_passed_on(node, inbox, headers, seconds):
     node.add()
-    inbox.answer(httpx.Response(429, headers=headers))
+    inbox.reply = httpx.Response(429, headers=headers)
     assert node.deliver().retry_after == seconds
 
 
 def test_the_next_url_takes_over(node, inbox, respx_mock):
-    second = Inbox(respx_mock, SECOND)
-    inbox.answer(httpx.Response(503))
+    second = Inbox().behind(respx_mock, SECOND)
+    inbox.reply = httpx.Response(503)
     node.add()
     assert (node.deliver(URL, SECOND).drained, sequences(second)) == (True, [1])
 
@@ -160,8 +160,7 @@ def test_only_the_latest_refused_reports_are_kept(node, inbox, monkeypatch):
 
 def test_a_server_that_refuses_everything_costs_no_report(node, inbox):
     node.add()
-    inbox.answer(httpx.Response(400, text="The plain HTTP request was sent to HTTPS port"))
-    inbox.whoami.respond(400)
+    inbox.reply = httpx.Response(400, text="The plain HTTP request was sent to HTTPS port")
     assert (node.deliver().drained, node.sequences()) == (False, [1])
 
 

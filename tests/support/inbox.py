@@ -1,6 +1,10 @@
-"""A collector's side of the report protocol, without its store, to stand behind respx."""
+"""A collector's side of the report protocol, without its store: behind respx, or on a loopback port."""
 
 import gzip
+import json
+import threading
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
 import msgspec
@@ -9,14 +13,25 @@ from topowatch.wire import Batch, digest
 
 
 class Inbox:
-    def __init__(self, router, url):
-        self.reports, self.inventories, self.batches = [], {}, []
+    def __init__(self):
+        self.reports, self.inventories, self.batches, self.requests = [], {}, [], []
         self.refuses = lambda report: False
-        self.suspect = False
-        self.route = router.post(f"{url}/api/v1/reports").mock(side_effect=self.take)
-        self.whoami = router.get(f"{url}/api/v1/whoami").respond(json={"role": "agent"})
+        self.role, self.suspect = "agent", False
+        self.reply = None
+        """A response to give, or an error to raise, in place of the usual answer."""
 
-    def take(self, request):
+    def behind(self, router, url):
+        router.route(url__startswith=f"{url}/").mock(side_effect=self.answer)
+        return self
+
+    def answer(self, request):
+        self.requests.append(request)
+        if isinstance(self.reply, Exception):
+            raise self.reply
+        if self.reply:
+            return self.reply
+        if request.url.path == "/api/v1/whoami":
+            return httpx.Response(200, json={"role": self.role})
         batch = msgspec.json.decode(gzip.decompress(request.content), type=Batch)
         self.batches.append(batch)
         if any(map(self.refuses, batch.reports)) or len({report.node for report in batch.reports}) > 1:
@@ -27,9 +42,40 @@ class Inbox:
         self.reports += batch.reports
         return httpx.Response(200, json={"suspect": self.suspect})
 
-    def answer(self, reply):
-        """Give this response, or raise this error, from now on."""
-        self.route.side_effect = reply if isinstance(reply, Exception) else lambda request: reply
+    @contextmanager
+    def listening(self, tls=None):
+        """Gives the URL."""
+        inbox = self
 
-    def recover(self):
-        self.route.side_effect = self.take
+        class Handler(BaseHTTPRequestHandler):
+            def handle_one(self):
+                with suppress(EOFError, msgspec.DecodeError, ConnectionError):  # the agent was killed
+                    body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                    reply = inbox.answer(httpx.Request(self.command, self.path, content=body))
+                    self.send_response_only(reply.status_code)
+                    for name, value in reply.headers.items():
+                        self.send_header(name, value)
+                    self.end_headers()
+                    self.wfile.write(reply.content)
+
+            do_GET = do_POST = handle_one  # noqa: N815
+
+        with HTTPServer(("127.0.0.1", 0), Handler) as server:
+            if tls:
+                server.socket = tls.wrap_socket(server.socket, server_side=True)
+            threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+            try:
+                yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
+            finally:
+                server.shutdown()
+
+
+def agent_config(folder, node, collector, **settings):
+    """Write a key, a token and a configuration for a simulated node, and give the configuration's path."""
+    for name, secret in {"site.key": "k" * 32, "agent.token": "agent-secret"}.items():
+        (folder / name).touch(0o600)
+        (folder / name).write_text(secret)
+    defaults = {"host_root": str(node.root), "state_dir": "state", "runtime_dir": "run", "acs_dir": "acs"}
+    settings = {"collector": collector, **defaults, **settings}
+    (folder / "agent.toml").write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items()))
+    return folder / "agent.toml"
