@@ -53,7 +53,6 @@ def host_of(config: AgentConfig, *, keeps_state: bool = True) -> Host:
         runtime_dir=Path(config.runtime_dir),
         acs_dir=Path(config.acs_dir),
         mesh_layout_file=Path(config.mesh_layout_file) if config.mesh_layout_file else None,
-        mesh_layout_file=Path(config.mesh_layout_file) if config.mesh_layout_file else None,
     )
 
 
