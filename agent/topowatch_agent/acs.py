@@ -12,6 +12,7 @@ from topowatch.formats.sysfs.bus import function_folder
 from topowatch.formats.sysfs.files import attribute, boot_id, seconds_since_boot
 from topowatch.formats.sysfs.pci import read_pci
 from topowatch.inventory import AcsPort, PciTree
+from topowatch_agent.host import Host
 
 FILE = "acs.json"
 MAX_AGE_SECONDS = 2 * 3600
@@ -41,15 +42,15 @@ def publish(root: Path, directory: Path, exclude: Collection[str] = (), gpu_vend
     return len(ports)
 
 
-def published_ports(root: Path, directory: Path) -> tuple[AcsPort, ...]:
+def published_ports(host: Host) -> tuple[AcsPort, ...]:
     """Nothing from another boot, or so old that the reader must have stopped."""
     try:
-        reading = msgspec.json.decode(attribute(directory, FILE) or "", type=Reading)
+        reading = msgspec.json.decode(attribute(host.acs_dir, FILE) or "", type=Reading)
     except msgspec.DecodeError:
         return ()
-    now = seconds_since_boot(root)
+    now = host.seconds_since_boot()
     fresh = now is not None and reading.uptime is not None and now - reading.uptime <= MAX_AGE_SECONDS
-    return reading.ports if fresh and reading.boot == boot_id(root) else ()
+    return reading.ports if fresh and reading.boot == host.boot_id() else ()
 
 
 def bridges_of(tree: PciTree | None) -> list[str]:

@@ -28,4 +28,5 @@ def this_host(path: str | None) -> Host:
     # These commands say themselves which source failed.
     logging.getLogger("topowatch_agent.sources").addHandler(logging.NullHandler())
     ledger = root / LEDGER_DIR if (root / "run").is_dir() else None
-    return Host(root, Runner(config.tool_timeout_seconds, ledger), config.exclude_devices, config.gpu_vendors)
+    runner = Runner(config.tool_timeout_seconds, ledger)
+    return Host(root, runner, config.exclude_devices, config.gpu_vendors, acs_dir=Path(config.acs_dir))

@@ -189,6 +189,11 @@ def test_only_a_job_excuses_unlisted_gpus(bench, knobs, complete):
     assert bench.see(**knobs).inventory.listings[0].complete is complete
 
 
+def test_kfd_shows_an_unlisted_gpu_even_from_a_container(bench):
+    bench.write(vendor="amd", unlisted={"gpu2"}).put({"proc/self/cgroup": "0::/"})
+    assert [listing.complete for listing in observe(bench.host).inventory.listings] == [False, True]
+
+
 def test_a_pending_fabric_is_unknown_just_after_boot(bench):
     down = {"fabric_state": "pending", "links": dict.fromkeys(GPUS, 0)}
     early, late = (bench.see(uptime=seconds, **down).inventory.listings[0] for seconds in (60, 700))

@@ -44,6 +44,10 @@ def test_check_leaves_out_excluded_devices(on_node):
     assert on_node("check", settings='exclude_devices = ["0000:58:00.0"]', links={"gpu3": 17}).status == 0
 
 
+def test_an_excluded_gpu_that_breaks_the_tool_is_not_critical(on_node):
+    assert on_node("check", settings='exclude_devices = ["0000:58:00.0"]', fallen_off={"gpu3"}).status == 3
+
+
 def test_a_bad_configuration_is_unknown_not_critical(on_node):
     done = on_node("check", settings="exclude = 1")
     assert (done.status, done.out[:9], "exclude" in done.out) == (3, "UNKNOWN: ", True)

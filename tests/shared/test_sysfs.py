@@ -242,6 +242,21 @@ def test_kfd_inside_a_job_is_incomplete(tmp_path):
     assert ([gpu.links for gpu in listing.gpus], listing.complete) == ([7, 7], False)
 
 
+def test_an_unreadable_kfd_link_is_not_a_lost_one(tmp_path):
+    root = Machine(vendor="amd").write(tmp_path).root
+    (root / "sys/class/kfd/kfd/topology/nodes/4/io_links/3/properties").unlink()
+    listing = read_kfd(root)
+    assert ({cell.code for cell in listing.cells}, listing.gpus[0].links) == ({"XGMI"}, None)
+
+
+def test_an_unreadable_folder_of_ports_spares_the_other_adapters(tmp_path):
+    node = Machine().write(tmp_path)
+    ports = node.function("nic0") / "infiniband/mlx5_0/ports"
+    shutil.rmtree(ports)
+    ports.symlink_to("ports")
+    assert [len(adapter.ports) for adapter in read_adapters(node.root)] == [0, 1, 1, 1]
+
+
 def test_a_folder_that_is_no_saved_tree_is_refused(tmp_path):
     with pytest.raises(InputError, match="holds no sys/"):
         read_sysfs(tmp_path)

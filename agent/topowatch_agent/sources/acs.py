@@ -8,5 +8,5 @@ from topowatch_agent.sources.observation import Observation
 
 def read(host: Host, known: Inventory) -> Observation:
     bridges = bridges_of(known.pci)
-    ports = read_ports(host.root, bridges) or published_ports(host.root, host.acs_dir)
+    ports = read_ports(host.root, bridges) or published_ports(host)
     return Observation(Inventory(acs=tuple(port for port in ports if port.address in bridges) or None))

@@ -35,7 +35,7 @@ def _run(host: Host, known: Inventory, tool: str, *arguments: str) -> str | None
         return None
     output = host.runner.run([tool, *arguments], accept=None)
     if re.search(_NO_DRIVER, output.stdout + output.stderr):
-        if known.pci is None or may_hide_gpus(host):
+        if known.pci is None or (may_hide_gpus(host) and (host.root / "sys/module/amdgpu").is_dir()):
             return None
         raise ToolError("no-driver", output.status, tool=tool, output=output)
     if output.status:

@@ -10,7 +10,7 @@ import msgspec
 from topowatch.files import write_atomically
 from topowatch.formats.sysfs.adapters import find_adapters
 from topowatch.formats.sysfs.bus import function_folder
-from topowatch.formats.sysfs.files import attribute, entries, integer, just_booted
+from topowatch.formats.sysfs.files import attribute, device_entries, integer, just_booted
 from topowatch.inventory import Inventory
 from topowatch.wire import Rise
 from topowatch_agent.host import Host
@@ -67,7 +67,7 @@ def _pcie_errors(host: Host, known: Inventory) -> Iterator[tuple[str, Kind, str,
 def _link_downs(host: Host) -> Iterator[tuple[str, Kind, str, int]]:
     for adapter in find_adapters(host.root, host.exclude):
         if adapter.pci and not (adapter.excluded or adapter.software):
-            for port in entries(f"{adapter.folder}/ports"):
+            for port in device_entries(f"{adapter.folder}/ports"):
                 total = integer(adapter.folder, f"ports/{port}/counters/link_downed")
                 if total is not None:
                     yield adapter.pci, "link-down", port, total

@@ -34,11 +34,15 @@ def may_hide_gpus(host: Host) -> bool:
 
 
 def as_inventory(host: Host, known: Inventory, listing: GpuListing) -> Inventory:
-    """The listing as a report carries it: without excluded GPUs, nor the NICs and CPUs that sysfs tells better."""
+    """A tool does not say when GPUs are hidden from it."""
     unlisted = gpus_on_bus(known, listing.vendor) - {gpu.pci for gpu in listing.gpus} if listing.vendor else set()
     hidden = (bool(unlisted) or known.pci is None) and may_hide_gpus(host)
+    return Inventory(listings=(trimmed(host, replace(listing, complete=not hidden)),))
+
+
+def trimmed(host: Host, listing: GpuListing) -> GpuListing:
+    """The listing as a report carries it: without excluded GPUs, nor the NICs and CPUs that sysfs tells better."""
     gpus = tuple(replace(gpu, cpus=None) for gpu in listing.gpus if not (gpu.pci and matches(gpu.pci, host.exclude)))
     names = {gpu.name for gpu in gpus}
     cells = tuple(cell for cell in listing.cells if cell.a in names and cell.b in names)
-    listing = replace(listing, gpus=gpus, nics=(), cells=cells, complete=listing.complete and not hidden)
-    return Inventory(listings=(listing,))
+    return replace(listing, gpus=gpus, nics=(), cells=cells)

@@ -6,7 +6,7 @@ from topowatch.formats.sysfs.files import attribute
 from topowatch.inventory import Inventory
 from topowatch.wire import Versions
 from topowatch_agent.host import Host
-from topowatch_agent.sources.gpus import as_inventory
+from topowatch_agent.sources.gpus import trimmed
 from topowatch_agent.sources.observation import Observation, distinct
 
 
@@ -14,10 +14,10 @@ def read(host: Host, known: Inventory) -> Observation:
     listing = read_kfd(host.root, host.exclude)
     if listing is None:
         return Observation()
-    inventory = as_inventory(host, known, listing)
-    cards = [function_folder(host.root, gpu.pci) for gpu in inventory.listings[0].gpus if gpu.pci]
+    listing = trimmed(host, listing)
+    cards = [function_folder(host.root, gpu.pci) for gpu in listing.gpus if gpu.pci]
     versions = Versions(
         gpu_driver=distinct([attribute(host.root, "sys/module/amdgpu/version")]),
         gpu_firmware=distinct(attribute(card, "vbios_version") for card in cards),
     )
-    return Observation(inventory, versions=versions)
+    return Observation(Inventory(listings=(listing,)), versions=versions)

@@ -9,6 +9,7 @@ from topowatch.formats.nvidia_nvlink import parse_nvlinks
 from topowatch.formats.nvidia_p2p import parse_p2p
 from topowatch.formats.nvidia_query import QueriedGpu, lost_gpus, parse_query
 from topowatch.formats.nvidia_topo import parse_listing
+from topowatch.formats.sysfs.bus import matches
 from topowatch.formats.sysfs.files import just_booted
 from topowatch.inventory import GpuListing, Inventory
 from topowatch.wire import Cause, Failure, LoadedLink, Versions
@@ -56,6 +57,8 @@ def _run(host: Host, *arguments: str) -> str:
     """Newer drivers report a lost GPU between the others' rows, and may exit 0."""
     output = host.runner.run([TOOL, *arguments], accept=None)
     lost = lost_gpus(f"{output.stdout}\n{output.stderr}")
+    if lost and all(matches(address, host.exclude) for address in lost):
+        raise ToolError("exit-status", output.status, tool=TOOL, output=output)
     if lost or output.status:
         cause = "gpu-lost" if lost else CAUSES.get(output.status, "exit-status")
         raise ToolError(cause, output.status, tool=TOOL, output=output)

@@ -6,13 +6,16 @@ from collections.abc import Collection
 from itertools import permutations
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from topowatch.fields import MAX_GPUS, MAX_TEXT, address_order
 from topowatch.formats.sysfs.bus import function_folder, matches
-from topowatch.formats.sysfs.files import attribute, entries
+from topowatch.formats.sysfs.files import attribute, device_entries, entries
 from topowatch.inventory import Cell, GpuListing, ListedGpu
 
 Properties = dict[str, int]
 _XGMI = 11
+_WEIGHT_INSIDE_ONE_GPU = 13
 _VIDEO_MEMORY = (1, 2)
 _ROUTED_WEIGHTS = range(30, 1000, 15)
 """Each xGMI hop weighs 15. A direct link between partitions weighs 41."""
@@ -29,32 +32,35 @@ def read_kfd(root: Path, exclude: Collection[str] = ()) -> GpuListing | None:
             partitions[_address(node)].append(number)
     if not partitions:
         return None
-    addresses = sorted(partitions, key=address_order)[:MAX_GPUS]
-    gpus, xgmi = [], {}
-    for index, address in enumerate(addresses):
+    gpus, xgmi = {}, {}
+    for index, address in enumerate(sorted(partitions, key=address_order)[:MAX_GPUS]):
         first, *others = partitions[address]
         links = {link.get("node_to"): link for link in _each(f"{folder}/{first}/io_links")}
-        peers = {
-            to: link for to, link in links.items() if link.get("type") == _XGMI and to not in {*cpu_nodes, *others}
-        }
-        xgmi[address] = peers
-        counts = [_link_count(link) for link in peers.values()]
         model = None if matches(address, exclude) else attribute(function_folder(root, address), "product_name")
-        # Some partitions may be missing, so their sum need not be the whole GPU.
-        gpu = ListedGpu(
-            name=f"GPU{index}",
-            pci=address,
-            numa=min(cpu_nodes & links.keys(), default=None),
-            model=model[:MAX_TEXT] if model else None,
-            memory_mib=None if others else _memory_mib(f"{folder}/{first}"),
-            compute_units=None if others else nodes[first]["simd_count"] // (nodes[first].get("simd_per_cu") or 4),
-            partitioned=bool(others),
-            links=None if None in counts else sum(filter(None, counts)),
-            link_gbps=min(filter(None, (_gbps(link, "min_bandwidth") for link in peers.values())), default=None),
-        )
-        gpus.append((address, gpu))
-    cells = (_cell(a, b, xgmi[start].get(partitions[end][0])) for (start, a), (end, b) in permutations(gpus, 2))
-    return GpuListing("kfd", "amd", tuple(gpu for _, gpu in gpus), cells=tuple(cells), complete=all(nodes.values()))
+        numa = min(cpu_nodes & links.keys(), default=None)
+        gpu = ListedGpu(f"GPU{index}", address, numa, model=model[:MAX_TEXT] if model else None)
+        # Links that cannot be read must not look lost.
+        if links and None not in links:
+            xgmi[first] = {to: link for to, link in links.items() if link.get("type") == _XGMI and to not in cpu_nodes}
+        if others or any(link.get("weight") == _WEIGHT_INSIDE_ONE_GPU for link in links.values()):
+            # Some partitions may be out of sight, so their sum need not be the whole GPU.
+            gpus[first] = replace(gpu, partitioned=True)
+        else:
+            gpus[first] = _whole(gpu, f"{folder}/{first}", nodes[first], xgmi.get(first))
+    cells = (_cell(gpus[a], gpus[b], xgmi[a].get(b)) for a, b in permutations(gpus, 2) if a in xgmi)
+    return GpuListing("kfd", "amd", tuple(gpus.values()), cells=tuple(cells), complete=all(nodes.values()))
+
+
+def _whole(gpu: ListedGpu, folder: str, node: Properties, xgmi: dict[int | None, Properties] | None) -> ListedGpu:
+    links = list(xgmi.values()) if xgmi else []
+    counts = [_link_count(link) for link in links]
+    return replace(
+        gpu,
+        memory_mib=_memory_mib(folder),
+        compute_units=node["simd_count"] // (node.get("simd_per_cu") or 4),
+        links=None if xgmi is None or None in counts else sum(filter(None, counts)),
+        link_gbps=min(filter(None, (_gbps(link, "min_bandwidth") for link in links)), default=None),
+    )
 
 
 def _properties(folder: str) -> Properties:
@@ -63,7 +69,7 @@ def _properties(folder: str) -> Properties:
 
 
 def _each(folder: str) -> list[Properties]:
-    return [_properties(f"{folder}/{name}") for name in entries(folder)]
+    return [_properties(f"{folder}/{name}") for name in device_entries(folder)]
 
 
 def _address(node: Properties) -> str:

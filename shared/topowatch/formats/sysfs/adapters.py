@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from topowatch.fields import MAX_NICS, MAX_TEXT
 from topowatch.formats.sysfs.bus import function_folder, function_in, link_target, matches
-from topowatch.formats.sysfs.files import attribute, entries, integer, just_booted, link_name, number
+from topowatch.formats.sysfs.files import attribute, device_entries, entries, integer, just_booted, link_name, number
 from topowatch.inventory import Adapter, Port, PortState
 
 Layer = Literal["infiniband", "ethernet", "slingshot", "efa"]
@@ -27,7 +27,7 @@ class AdapterFiles(NamedTuple):
 
 def is_virtual_function(folder: str) -> bool:
     """An SR-IOV function on its host, or one that Hyper-V plugs in and out behind a synthetic interface."""
-    interfaces = (f"{folder}/net/{name}" for name in entries(f"{folder}/net"))
+    interfaces = (f"{folder}/net/{name}" for name in device_entries(f"{folder}/net"))
     return os.path.lexists(f"{folder}/physfn") or any(
         link_name(interface, "master/device/driver") == "hv_netvsc" for interface in interfaces
     )
@@ -74,7 +74,7 @@ def firmware_versions(root: Path, exclude: Collection[str] = ()) -> set[str | No
 def _ports(folder: str) -> tuple[Port, ...]:
     efa = link_name(folder, "device/driver") == "efa"
     ports = []
-    for name in filter(str.isdecimal, entries(f"{folder}/ports")):
+    for name in filter(str.isdecimal, device_entries(f"{folder}/ports")):
         port = f"{folder}/ports/{name}"
         state = _STATES.get(integer(port, "state"))
         gbps = number(port, "rate") if state == "active" else None

@@ -35,6 +35,14 @@ def entries(folder: Path | str) -> list[str]:
         return []
 
 
+def device_entries(folder: str) -> list[str]:
+    """As `entries`, for a folder of one device, which must not fail the reading of the others."""
+    try:
+        return entries(folder)
+    except OSError:
+        return []
+
+
 def link_name(folder: Path | str, name: str) -> str | None:
     """The last part of a symbolic link's target, which need not exist."""
     try:
