@@ -18,30 +18,31 @@ _DMI_FILES = (
     "chassis_serial",
     "chassis_asset_tag",
 )
+_LOOPBACK = ("127.", "::1", "0000:")
 _PEOPLE_UIDS = range(1000, 65534)
 
 
 def own_identifiers(root: Path, hostname: str) -> Identifiers:
     """Read from files under the root alone: no name service is asked, and what cannot be read is left out."""
     hosts = [hostname, *(name for file in _HOST_FILES for name in _words(_read(root / file)))]
-    addresses = _addresses(root)
+    addresses = [address for address in _addresses(root) if not address.startswith(_LOOPBACK)]
     own = {short_name(host) for host in hosts} - {"localhost"}
     for line in _read(root / "etc/hosts").splitlines():
         address, *names = _words(line) or [""]
         if address in addresses or own.intersection(map(short_name, names)):
             hosts += [name for name in names if not name.startswith(("localhost", "ip6-"))]
-            addresses.append(address)
+            addresses += [] if address.startswith(_LOOPBACK) else [address]
     return Identifiers(
         hosts=_each_once(hosts),
         users=_each_once(_users(root)),
-        addresses=_each_once([address for address in addresses if not address.startswith(("127.", "::1"))]),
+        addresses=_each_once(addresses),
         ids=_each_once(_ids(root)),
     )
 
 
 def _addresses(root: Path) -> list[str]:
     ipv4 = re.findall(r"\|-- ([\d.]+)\n\s+/32 host LOCAL", _read(root / "proc/net/fib_trie"))
-    ipv6 = re.findall(r"(?m)^(?!0{31})[0-9a-f]{32}", _read(root / "proc/net/if_inet6"))
+    ipv6 = re.findall(r"(?m)^[0-9a-f]{32}", _read(root / "proc/net/if_inet6"))
     return [*ipv4, *(":".join(re.findall("....", digits)) for digits in ipv6)]
 
 

@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME",
-        help="a host name to remove besides this machine's, with all that differ from it only in digits; may be repeated",
+        help="a host to remove besides this one, with all names that differ from it only in digits; may be repeated",
     )
 
 

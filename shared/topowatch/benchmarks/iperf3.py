@@ -12,7 +12,7 @@ from topowatch.errors import InputError
 _JSON_MARK = r"\"intervals\"\s*:"
 MARK = rf"\[\s*ID\](?:\[Role\])?\s+Interval|iperf3: (?:error|interrupt)|{_JSON_MARK}"
 _RECEIVED = (
-    rf"(?m)^[ \t]*\[[ \t]*(?:\d+|SUM)\](?:\[(?P<role>[TR]X)-[CS]\])?[ \t]+\S+[ \t]+sec[ \t]+\S+[ \t]+\w+[ \t]+"
+    rf"(?m)^[ \t]*\[[ \t]*(?P<stream>\d+|SUM)\](?:\[(?P<role>[TR]X)-[CS]\])?[ \t]+\S+[ \t]+sec[ \t]+\S+[ \t]+\w+[ \t]+"
     rf"(?P<rate>{NUMBER})[ \t]+(?P<prefix>[KMGT]?)(?P<unit>bits|Bytes)/sec\b.*receiver"
 )
 
@@ -51,7 +51,10 @@ def parse(text: str) -> Iterator[Result]:
 
 def _from_table(header: str, body: str) -> Result:
     # The line of a direction's sum comes after those of its streams, and so replaces them.
-    lines = {found["role"]: found for found in re.finditer(_RECEIVED, body)}
+    received = list(re.finditer(_RECEIVED, body))
+    lines = {found["role"]: found for found in received}
+    if len(received) > len(lines) and any(line["stream"] != "SUM" for line in lines.values()):
+        raise InputError("iperf3's summary is cut short: it has several streams and not their sum")
     if len(lines) < 2 and "Role" in header and lines:
         raise InputError("iperf3's summary has only one of the two directions; give the client's whole output")
     return _result("udp" if "Jitter" in header else "tcp", [_bits_per_second(line) for line in lines.values()])

@@ -11,7 +11,8 @@ from topowatch.errors import InputError
 from topowatch.fields import pci_address
 
 MARK = r"GPU\(column\)|\"nvbandwidth\"\s*:|nvbandwidth Version"
-_TITLE = r"^[ \t]*Running[ \t]+(?P<test>\w+)\.|^(?=.*\((?:GB/s|ns)\):?[ \t]*$)(?P<description>.*\(column\).*)"
+_UNIT = r"\((?:GB/s|ns)\)"
+_TITLE = rf"^[ \t]*Running[ \t]+(?P<test>\w+)\.|^(?=.*{_UNIT}:?[ \t]*$)(?P<description>.*\(column\).*)"
 _DEVICE = r"(?:Device |\")(\d{1,6}): [^\"\n]{0,100}\(([0-9A-Fa-f:]{5,14})\)"
 
 
@@ -70,6 +71,8 @@ def _result(test: str, description: str, cells: Iterable[tuple[int, int, float]]
     for row, column, value in cells:
         ends = (f"{row_kind[1]}{row}" if row_kind else None, f"GPU{column}")
         source, target = reversed(ends) if from_column else ends
+        if not re.search(_UNIT, description):
+            raise InputError(f"nvbandwidth's {test[:80]!r} names no known unit: {description[:120]!r}")
         gbps, usec = (None, value / 1000) if "(ns)" in description else (value * GBPS_PER_GB, None)
         rows.append(Row(None, gbps, usec, source, target))
     part = re.search(r"\b(Read\d|Write\d|Total)\b", description)

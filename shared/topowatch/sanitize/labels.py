@@ -10,7 +10,7 @@ from topowatch.sanitize.spans import Kind, Span
 from topowatch.sanitize.words import is_blank_value, is_tool_word
 
 # What stands between a key and its value in plain text, JSON, XML elements and attributes, and hwloc's infos.
-_IS = r"""(?:" value=|\\?["']?[ \t]{0,80}[:=]|\.{2,80}|>)[ \t]{0,80}(?:\\?["'])?"""
+_IS = r"""(?:" value=|\\?["']?[ \t]{0,80}[:=]| ?\.{2,80}|>(?=\S))[ \t]{0,80}(?:\\?["'])?"""
 _HOST = r"[a-z](?:[\w.-]|\[\d[\d,-]{0,999}\]){0,252}(?<![.-])"
 _HOSTS = rf"(?P<list>{_HOST}(?:(?::\d+)?,{_HOST}(?![\w=-]))*)"
 _NUMBERED = r"(?=[\w.-]{0,62}[\d.\[-])"
@@ -25,11 +25,14 @@ _ID_KEYS = (
 _HOST_KEYS = r"host[ _]?name|fqdn|node[ _]?(?:name|list|addr|desc(?:ription)?)|batch_?host|allocnode:sid|remote_host"
 _LOOSE_HOST_KEYS = r"(?<![a-z/])(?<!per_)(?:hosts?|nodes?|server|peer|master_addr)"
 _USER_KEYS = r"(?<![a-z])(?:user(?:[ _]?(?:name|id))?|mailuser|logname|owner|account|group(?:id|_name))"
+_BENCHMARK = r"\b(?:(?:ib|cxi)_[a-z]+_(?:bw|lat)|iperf3?)(?: +[\w=.:-]{1,80}){0,40}?"
 _INTERFACE = r"(?:if\d|eth\d|en[opsx]\d|ib[ps]?\d|bond\d|tty|none|sha256)"
 
 # A pattern is compiled and tried only on text that holds one of its cues. `it` or `list` is what goes.
 _PLACES: list[tuple[Kind, str, str]] = [
     ("ID", "serial|sn|s/n|tag|id|hash|pdi", rf"(?:{_ID_KEYS}){_IS}{_VALUE}"),
+    ("ID", "serial|id ", rf"(?:{_ID_KEYS}) (?P<it>(?=[a-z-]{{0,40}}\d)[\w-]{{6,}})"),
+    ("LID", '] ==|] "', r'\b(?P<it>\d{1,5}) +\d{1,3}\[[ \d]{1,4}\] (?:==|")'),
     ("LID", "lid", rf"(?<![a-z])(?:[sd]|sm|base)?lid(?:{_IS}|[ \t]{{1,80}})(?P<it>0x[0-9a-f]+|\d+)\b"),
     ("HOST", "host|node|fqdn", rf"(?:{_HOST_KEYS}){_IS}{_HOSTS}"),
     ("HOST", "host|node|server|peer|master", rf"{_LOOSE_HOST_KEYS}{_IS}{_NUMBERED}{_HOSTS}"),
@@ -48,7 +51,11 @@ _PLACES: list[tuple[Kind, str, str]] = [
     ("HOST", "/slurm_", rf"/slurm_(?P<it>{_HOST})/uid_"),
     ("HOST", ": ", rf"(?m)^(?!{_INTERFACE})(?P<prefix>[a-z][0-9a-z-]{{0,60}}\d\d): "),
     # InfiniBand node descriptions
-    ("HOST", '# "', rf'# "(?:mf0;)?(?!mellanox|infiniscale|quantum|switchx|mt\d{{4}})(?P<it>{_HOST})'),
+    (
+        "HOST",
+        '# "|] "',
+        rf'(?:#|\d\[[ \d]{{1,4}}\]) "(?:mf0;)?(?!mellanox|infiniscale|quantum|switchx|mt\d{{4}})(?P<it>{_HOST})',
+    ),
     ("HOST", "mf0;", rf"mf0;(?P<it>{_HOST})"),
     ("HOST", "hca-|mlx|hfi1", rf"""(?:["']|ca: )[ ]{{0,80}}(?P<it>{_HOST}) (?:hca-\d+|(?:mlx\d|hfi1)_\d+)["':]"""),
     # syslog, uname, /etc/hosts, commands and URLs
@@ -62,8 +69,9 @@ _PLACES: list[tuple[Kind, str, str]] = [
     ("HOST", "connect", rf"connect(?:ing|ed|ion)? (?:to|from) (?:host (?P<it>{_HOST})|{_NUMBERED}(?P<list>{_HOST}))"),
     ("HOST", "connect", rf"connect to (?P<it>{_HOST})(?::| port )\d"),
     ("HOST", "ssh |ping |host |-w |-h |list ", rf"(?<!\S)(?:ssh|ping|-?-host|-w|-h|--nodelist) +{_NUMBERED}{_HOSTS}"),
+    ("HOST", "_bw |_lat |iperf", rf"{_BENCHMARK}(?<!-d)(?<!-dev) +{_NUMBERED}(?P<prefix>{_HOST})(?!\S)"),
     ("HOST", "on node |on host ", rf"\bon (?:node|host) {_NUMBERED}(?P<prefix>{_HOST})"),
-    ("HOST", "://", rf"(?:https?|ssh|tcp)://(?P<it>[a-z][\w-]{{0,62}})(?![\w.@-])"),
+    ("HOST", "://", r"(?:https?|ssh|tcp)://(?P<it>[a-z][\w-]{0,62})(?![\w.@-])"),
     ("HOST", "@", rf"\w@(?!{_INTERFACE})(?P<it>{_HOST})"),
     ("USER", "@", rf"{_START}(?P<it>{_USER})@(?!{_INTERFACE})(?:[a-z]|\d+\.\d+\.\d+\.\d)"),
     ("USER", "user|logname|owner|account|group", rf"{_USER_KEYS}{_IS}(?P<it>{_USER})"),

@@ -28,12 +28,12 @@ class Names:
         if is_blank_value(name):
             return
         self._register(kind, name)
-        if kind == "HOST":
+        if kind == "HOST" and any(map(str.isalpha, name)):
             short, _, domain = name.partition(".")
             self._register(kind, short)
             if "." in domain:
                 self._register(kind, domain)
-            if not short.replace("-", "").isdigit():
+            if any(map(str.isalpha, short)):
                 self._peer_lengths[_without_digits(short)] = len(short)
 
     def _register(self, kind: Kind, name: str) -> None:

@@ -22,13 +22,16 @@ class Scrubber:
 
     def scrub(self, text: str, *, versions: bool = False) -> str:
         lower = folded(text)
-        placed = [*by_place(lower), *domain_names(lower)]
+        placed, domains = list(by_place(lower)), list(domain_names(lower))
+        # The first label of `wiki.example.org` is a plain word, which may stand elsewhere for other reasons.
+        numbered = [span for span in domains if not lower[span[0] : span[1]].partition(".")[0].isalpha()]
         spans = [
             *by_shape(lower, versions=versions),
             *placed,
+            *domains,
             *self._known.find(lower),
             *self._names.find(text, lower),
-            *_learned(lower, placed).find(text, lower),
+            *_learned(lower, placed + numbered).find(text, lower),
         ]
         return self._placeholders.put_in(text, spans)
 

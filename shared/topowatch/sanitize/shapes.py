@@ -9,7 +9,10 @@ _TOP_LEVEL = (
     "com|org|net|edu|gov|mil|io|ai|cloud|local|localdomain|internal|lan|corp|cluster|arpa|example|test|invalid"
     "|at|au|be|br|ca|ch|cn|cz|de|dk|es|eu|fi|fr|hk|il|it|jp|kr|nl|no|nz|pt|ru|sa|se|sg|tw|uk|us|za"
 )
-_PUBLIC_DOMAINS = ("nvidia.com", "amd.com", "intel.com", "github.com", "kubernetes.io", "k8s.io", "containerd.io")
+_PUBLIC_DOMAIN = (
+    r"(?:(?:www|docs|developer|download|gpu)\.)?"
+    r"(?:(?:nvidia|amd|intel|amazon|github)\.com|(?:kubernetes|k8s|containerd)\.io|(?:apache|w3)\.org)"
+)
 
 # A pattern is compiled and tried only on text that holds its cue, which keeps the agent's cycle cheap.
 _SHAPES: list[tuple[Kind, str, str]] = [
@@ -49,7 +52,7 @@ def by_shape(text: str, *, versions: bool) -> Iterator[Span]:
 def domain_names(text: str) -> Iterator[Span]:
     if re.search(r"\.[a-z]{2}", text):
         for found in re.finditer(_DOMAIN, text):
-            if ".".join(found[0].split(".")[-2:]) not in _PUBLIC_DOMAINS or found[0].count(".") > 2:
+            if not re.fullmatch(_PUBLIC_DOMAIN, found[0]):
                 yield *found.span(), "HOST"
 
 
@@ -71,11 +74,11 @@ def _is_ipv4(found: re.Match[str], versions: bool) -> bool:
     if (first, second) == (192, 168) or (first == 172 and 16 <= second < 32):
         return True
     before = _before(found)
-    if (versions and before[-1:] in ("", ",")) or re.search(_VERSION_LABEL, before):
+    if (versions and before[-1:] in ("", ",")) or before.endswith(("==", ".so.")) or re.search(_VERSION_LABEL, before):
         return False
     if found[5]:  # a fifth number: tcpdump's port, or more of a version
         return (first == 10 or first > 99) and len(found[5]) > 2
-    in_package_name = re.search(r"(?:\w[-_+]|==|\bv|\.so\.)\Z", before)
+    in_package_name = re.search(r"(?:\w[-_+]|\bv)\Z", before)
     return first == 10 or first >= 30 or not in_package_name
 
 

@@ -23,7 +23,9 @@ _BLANK = frozenset("none null unknown not to default string empty unavailable lo
 
 def is_tool_word(name: str) -> bool:
     """`gpu`, `gpu1`, `mlx5_0` and `h100` are. `gpu01` and `node117` are not, since no tool counts devices that way."""
-    if len(name) < 3 or name.isdigit() or name.removeprefix("dgx").removeprefix("hgx").lstrip("-") in _MODEL_NAMES:
+    if name.isdigit():
+        return len(name) < 9
+    if len(name) < 3 or name.removeprefix("dgx").removeprefix("hgx").lstrip("-") in _MODEL_NAMES:
         return True
     word = name.rstrip("0123456789_")
     number = name[len(word) :].rpartition("_")[2]

@@ -1,0 +1,178 @@
+import string
+
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from topowatch.sanitize import Identifiers, scrub
+from topowatch.sanitize.words import is_tool_word
+
+
+def on_host(text, *hosts):
+    return scrub(text, Identifiers(hosts=hosts))
+
+
+REPLACED = {
+    "inet 203.0.113.9/24 mask 255.255.255.0": "inet IP_1/24 mask 255.255.255.0",
+    "peer is 10.4.5.6.": "peer is IP_1.",
+    "IP 10.4.5.6.18515 > 172.20.1.1.44012": "IP IP_1.18515 > IP_2.44012",
+    "Using ib0:fe80::a288:c203:11:22%ib0<0>": "Using ib0:IP_1%ib0<0>",
+    "http://[2001:db8::7]:9100/metrics": "http://[IP_1]:9100/metrics",
+    "GID: 00:00:00:00:00:00:00:00:00:00:255:255:10:04:05:06": "GID: ID_1",
+    "HWaddr 0C-42-A1-00-11-2B is 0c42.a100.112b is enx0c42a100112b": "HWaddr ID_1 is ID_1 is enxID_1",
+    "guid 0x946dae0300a1b2c4 and 946d:ae03:00a1:b2c4": "guid ID_1 and ID_1",
+    "local address: LID 0x1b QPN 0x0093, dlid=77, valid 3": "local address: LID LID_1 QPN 0x0093, dlid=LID_2, valid 3",
+    "<serial>1650000012345</serial> card 1650000012345": "<serial>ID_1</serial> card ID_1",
+    '{"card0": {"Serial Number": "PCB0123-77", "Unique ID": "0x5d"}}': (
+        '{"card0": {"Serial Number": "ID_1", "Unique ID": "ID_2"}}'
+    ),
+    "unique_id 10167391238123456789\nhive_id 7715559123412345678": "unique_id ID_1\nhive_id ID_2",
+    "\tSerial Number: VMware-42 1a 7c 90\n\tAsset Tag: R12U4": "\tSerial Number: ID_1\n\tAsset Tag: ID_2",
+    "Chassis Serial Number ........... 77AB123": "Chassis Serial Number ........... ID_1",
+    "serial=AB12345 speed=400": "serial=ID_1 speed=400",
+    "on i-0a1b2c3d4e5f60718, ip-172-31-7-9": "on ID_1, HOST_1",
+    "index, serial, name\n0, 1650000012345, H100\n1, [N/A], H100": "index, serial, name\n0, ID_1, H100\n1, [N/A], H100",
+    "JOBID USER ST NODELIST(REASON)\n77 ines R lark[01-04]\n78 omar PD (Priority)": (
+        "JOBID USER ST NODELIST(REASON)\n77 USER_1 R HOST_1\n78 USER_2 PD (Priority)"
+    ),
+    "NodeList=lark[01-04],rook7 BatchHost=lark01": "NodeList=HOST_1,HOST_2 BatchHost=HOST_3",
+    "UserId=ines(1001) WorkDir=/lustre/x/ines/run": "UserId=USER_1(1001) WorkDir=/lustre/x/USER_1/run",
+    '"nodes": ["lark01",\n "rook"]': '"nodes": ["HOST_1",\n "HOST_2"]',
+    '"cwd": "\\/home\\/ines\\/run"': '"cwd": "\\/home\\/USER_1\\/run"',
+    "/global/homes/i/ines/a /home1/04321/omar/b": "/global/homes/i/USER_1/a /home1/04321/USER_2/b",
+    "/home/josé": "/home/USER_1",
+    "(base) ines@lark:~$ ssh rook-2": "(base) USER_1@HOST_1:~$ ssh HOST_2",
+    "root@lark01:/# mpirun -H rook1:8,crow1:8 -np 16": "root@HOST_1:/# mpirun -H HOST_2:8,HOST_3:8 -np 16",
+    "$ ib_write_bw -d mlx5_0 -F rook-ib": "$ ib_write_bw -d mlx5_0 -F HOST_1",
+    "Mar  3 10:21:33 lark kernel: NVRM: Xid 79": "Mar  3 10:21:33 HOST_1 kernel: NVRM: Xid 79",
+    "2026-03-03T10:21:33.5+00:00 lark slurmd[7]: up": "2026-03-03T10:21:33.5+00:00 HOST_1 slurmd[7]: up",
+    "Linux lark 6.8.0-51-generic #52 SMP": "Linux HOST_1 6.8.0-51-generic #52 SMP",
+    "lark:812:907 [3] NCCL INFO done": "HOST_1:812:907 [3] NCCL INFO done",
+    "[lark:04412] MCW rank 0 bound to socket 0[core 1]": "[HOST_1:04412] MCW rank 0 bound to socket 0[core 1]",
+    "[1712.5] [lark:4412 :0] ib_md.c:309 UCX ERROR": "[1712.5] [HOST_1:4412 :0] ib_md.c:309 UCX ERROR",
+    "cpu-bind=MASK - lark, task 0 0 [7]: mask 0x3f set": "cpu-bind=MASK - HOST_1, task 0 0 [7]: mask 0x3f set",
+    "lark017: Rate: 400\nrook-a-09: Rate: 200": "HOST_1: Rate: 400\nHOST_2: Rate: 200",
+    "0::/system.slice/lark_slurmstepd.scope/job_3": "0::/system.slice/HOST_1_slurmstepd.scope/job_3",
+    '==>  12  1[  ] "lark mlx5_2" ( )': '==>  LID_1  1[  ] "HOST_1 mlx5_2" ( )',
+    "10.4.5.6 lark lark-ib\n": "IP_1 HOST_1 HOST_2\n",
+    "Connecting to host lark, port 5201": "Connecting to host HOST_1, port 5201",
+    "see lark-3.hpc.example.edu, or lark-4": "see HOST_1, or HOST_2",
+    "dgx07.nvidia.com": "HOST_1",
+    "\x1b[32mines\x1b[0m@lark:~$": "USER_1@HOST_1:~$",
+}
+
+
+@pytest.mark.parametrize("text", REPLACED)
+def test_identifiers_go_with_no_name_given(text):
+    assert scrub(text) == REPLACED[text]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "VBIOS 96.00.74.00.01, firmware 28.39.1002, driver 550.54.15, 022.040.003.043.000001",
+        "fw_ver: 229.1.123.0",
+        "OFED-internal-24.10-1.1.4.0 libcublas.so.12.4.5.8 nvidia-curand-cu12==10.3.5.147 cuDNN version 9.1.0.70",
+        "0000:3b:00.0 00000000:C1:00.0 10000:01:00.0 [15b3:1021] [a088:1021] at 12:34:56",
+        "mask 0x5555aaaa5555aaaa, 0x00ff00ff00ff00ff, Cpus_allowed: 2468ace013579bdf, ffffffff,00000000",
+        "Memory at 21fa7c9b4000, VAddr 0x007f9fc479c000, 134734184448 bytes, 12.396361291250001",
+        "0::/system.slice/slurmstepd.scope/job_7/step_0/user/task_0 std::bad_alloc",
+        "<serial>N/A</serial> <gpu_instance_id>3</gpu_instance_id> Asset Tag: Not Specified",
+        "<clusterUuid>00000000-0000-0000-0000-000000000000</clusterUuid>",
+        "NODE = Connection traversing PCIe\nPHB = Connection traversing PCIe",
+        "NumNodes=2 TresPerNode=gres/gpu:8 ReqNodeList=(null) NUMA node: 1",
+        "mlx5_10: link up\nenp134s0f10: flags=4163\n7: eth0@if12: <UP>",
+        "Xeon(R) CPU @ 2.00GHz, Amazon.com, nvidia.com/gpu: 8, run.sh, libnccl.so, common.cu:1005",
+        "6.8.0-g1a2b3c4d5e6f 5.14.0-427.13.1.el9_4.x86_64",
+    ],
+)
+def test_facts_stay(text):
+    assert scrub(text) == text
+
+
+def test_a_known_host_goes_in_every_form_and_so_do_its_peers():
+    text = "LARK-017 lark-017.hpc.site out_lark-018.log lark-[001-512] hpc.site xlark-017y skylark-1 lark"
+    assert on_host(text, "lark-017.hpc.site") == "HOST_1 HOST_1 out_HOST_2.log HOST_3 HOST_4 xHOST_1y skylark-1 lark"
+
+
+@pytest.mark.parametrize(
+    "host", ["gpu", "gpu1", "gpu01", "node", "node01", "mlx5", "h100", "h101", "nv1", "mt01", "c1", "f001", "400"]
+)
+def test_a_host_named_like_a_tools_word_costs_no_fact(host):
+    text = (
+        "GPU1\t X \tNV18\tNODE\tmlx5_0\nGPU[0] NVIDIA H100 MT4129 0000:c1:00.0 Rate: 400\n"
+        "memory on node 0: /sys/devices/system/node/node1 gres=gpu:h100:8 f0000000,00000000\ndriver: mlx5"
+    )
+    assert on_host(text, host) == text
+
+
+@pytest.mark.parametrize(
+    "line", ["{}", "ssh {}", "{}: link is down", "running on {}.", "u$ iperf3 -c {}", "copy to {}:/tmp", "{}:12:12 up"]
+)
+@pytest.mark.parametrize("host", ["gpu", "gpu1", "node"])
+def test_such_a_host_goes_where_it_stands_as_one(host, line):
+    assert on_host(line.format(host), host) == line.format("HOST_1")
+
+
+def test_a_known_address_goes_even_where_it_looks_like_a_version():
+    own = Identifiers(addresses=("9.1.0.70",))
+    assert scrub("version 9.1.0.70, pod-9-1-0-70, 19.1.0.700", own) == "version IP_1, pod-IP_2, 19.1.0.700"
+
+
+def test_text_whose_case_changes_its_length_is_cut_in_the_right_place():
+    assert scrub("İİİ 10.4.5.6 end") == "İİİ IP_1 end"
+
+
+def grouped(digits, size, separator):
+    return separator.join(digits[start : start + size] for start in range(0, len(digits), size))
+
+
+def hex_digits(count):
+    return st.binary(min_size=count // 2, max_size=count // 2).map(bytes.hex).filter(lambda digits: digits.strip("0"))
+
+
+# No word of these lines starts with a q, so that a generated name is never in one by chance.
+names = st.from_regex(r"q[a-z]{2,8}(-[a-z]{1,4})?-?[0-9]{0,4}[a-z0-9]", fullmatch=True)
+lines = st.sampled_from(["{}", "got {} back", "to={},", '"{}"', "<v>{}</v>", "({})", "a\t{}\nb", "/run/{}/x", "at {}."])
+shaped = st.one_of(
+    st.ip_addresses(v=4).filter(lambda address: address.packed[0] not in (0, 255)).map(str),
+    st.ip_addresses(network="2001:db8::/32").flatmap(lambda address: st.sampled_from([str(address), address.exploded])),
+    st.ip_addresses(v=4).map(lambda address: "00:" * 10 + "255:255:" + ":".join(f"{n:02}" for n in address.packed)),
+    st.builds(grouped, hex_digits(12), st.just(2), st.sampled_from(":-")),
+    st.builds(grouped, hex_digits(16), st.sampled_from([2, 4]), st.just(":")),
+    hex_digits(12).map("enx{}".format),
+    st.uuids().filter(lambda uuid: uuid.int).map(str),
+)
+
+
+@given(shaped, lines, st.booleans())
+def test_no_generated_address_survives(identifier, line, upper):
+    scrubbed = scrub(line.format(identifier.upper() if upper else identifier))
+    assert scrubbed.upper().replace("ENX", "") in (line.format("IP_1").upper(), line.format("ID_1").upper())
+
+
+@given(names, st.integers(0, 99), lines)
+def test_no_generated_host_or_peer_survives(stem, peer, line):
+    assume(not is_tool_word(stem))
+    assert on_host(line.format(f"{stem}-{peer}"), f"{stem}-7") == line.format("HOST_1")
+
+
+@given(names, lines)
+def test_no_generated_user_survives(user, line):
+    assert scrub(line.format(user), Identifiers(users=(user,))) == line.format("USER_1")
+
+
+@given(
+    st.text(string.ascii_uppercase + string.digits, min_size=5, max_size=20).map("Q{}".format),
+    st.sampled_from(["Serial Number : {}", "<serial>{}</serial>", 'name="DMIBoardAssetTag" value="{}"', "guid={}"]),
+)
+def test_no_generated_serial_survives(serial, line):
+    assert scrub(f"{line.format(serial)}\nagain {serial}") == f"{line.format('ID_1')}\nagain ID_1"
+
+
+@given(st.lists(st.sampled_from([*"[]@:./-_,\"'|=# \n\tİ٣a1", "host", "node", "serial", "lid", "gpu", "/home/"])))
+def test_odd_text_keeps_its_lines_and_loses_its_address(pieces):
+    text = "".join(pieces) + "\n(192.168.7.9)"
+    scrubbed = on_host(text, "gpu", "a1", "", ".")
+    assert scrubbed.count("\n") == text.count("\n")
+    assert "192.168" not in scrubbed
