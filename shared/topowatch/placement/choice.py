@@ -1,6 +1,6 @@
 """The best N GPUs: by their worst pair's class, then by link counts, then by nearness, then by what they leave."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from itertools import combinations
 
 from topowatch.errors import InputError
@@ -13,7 +13,7 @@ _FIELD = 4 * _DIGIT
 _MAX_STATES = 100_000
 
 
-def best_group(topology: Topology, size: int, among: Sequence[str]) -> tuple[str, ...]:
+def best_group(topology: Topology, size: int, among: Collection[str]) -> tuple[str, ...]:
     """Exact. Of equally good groups, the one with the lowest-numbered GPUs."""
     gpus = [gpu for gpu in topology.gpus if gpu.name in among]
     if not 1 <= size <= len(gpus):

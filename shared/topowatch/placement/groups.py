@@ -43,7 +43,24 @@ def visible_gpus(topology: Topology, environ: Environ, root: str = "/") -> tuple
     return tuple(_View(topology, environ, root).visible())
 
 
-def runtime_variables(topology: Topology, environ: Environ) -> tuple[str, ...]:
+def selecting_variables(
+    topology: Topology, names: Sequence[str], environ: Environ, root: str = "/"
+) -> dict[str, str | None]:
+    """What shows a program just these GPUs, numbered as its runtime counts them here. None is to be unset."""
+    view = _View(topology, environ, root)
+    if not view.variables:
+        return {}
+    variable = ROCR if any(gpu.vendor == "amd" for gpu in view.gpus) else CUDA
+    counted_here = view.counted(variable)
+    if outside := [name for name in names if name not in counted_here]:
+        raise InputError(f"this process may not use {outside[0]}, so {variable} has no number for it")
+    numbers = ",".join(str(number) for number, name in enumerate(counted_here) if name in names)
+    if variable == ROCR:
+        return {ROCR: numbers, HIP: None, CUDA: None}
+    return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", CUDA: numbers}
+
+
+def _runtime_variables(topology: Topology, environ: Environ) -> tuple[str, ...]:
     """Those that this node's GPU runtime obeys, the last to apply first. Slurm sets every vendor's."""
     vendors = {gpu.vendor for gpu in topology.gpus}
     if "nvidia" in vendors or ("amd" not in vendors and CUDA in environ):
@@ -77,12 +94,11 @@ class _View:
 
     def __init__(self, topology: Topology, environ: Environ, root: str) -> None:
         self.environ = environ
-        self.variables = runtime_variables(topology, environ)
-        self.gpus = working_gpus(topology)
-        vendor = {"nvidia"} & {gpu.vendor for gpu in self.gpus}
-        if vendor:
-            self.gpus = [gpu for gpu in self.gpus if gpu.vendor in vendor]
-        self.name_at = {gpu.pci: gpu.name for gpu in topology.gpus if not vendor or gpu.vendor in vendor}
+        self.variables = _runtime_variables(topology, environ)
+        # CUDA does not count another vendor's GPU beside its own.
+        counts = [gpu for gpu in topology.gpus if gpu.vendor == "nvidia"] or topology.gpus
+        self.gpus = [gpu for gpu in working_gpus(topology) if gpu in counts]
+        self.name_at = {gpu.pci: gpu.name for gpu in counts}
         self.driver: list[DriverGpu] = [gpu for gpu in driver_gpus(root) if gpu.pci in self.name_at]
         self.usable = [self.name_at[gpu.pci] for gpu in self.driver if gpu.usable]
 
@@ -101,8 +117,12 @@ class _View:
         if variable in SLURM:
             return self._allocated(variable)
         words = self._words(variable)
-        numbered = self._numbered(variable, words) if any(word.isdecimal() for word in words) else []
+        numbered = self._numbered(variable) if any(word.isdecimal() for word in words) else []
         return [self.by_uuid(word) if _is_uuid(word) else self._pick(variable, word, numbered) for word in words]
+
+    def counted(self, variable: str) -> list[str]:
+        """The GPUs that the runtime counts before any variable filters them."""
+        return self.usable if self.driver else self._inferred(variable)
 
     def by_uuid(self, word: str) -> str:
         prefix = word.removeprefix("MIG-").partition("/")[0].lower()
@@ -134,26 +154,26 @@ class _View:
             raise InputError(f"{variable} names GPU {number}, but {where} only {counted(len(names), 'GPU')}, from 0")
         return names[int(number)]
 
-    def _numbered(self, variable: str, words: list[str]) -> list[str]:
+    def _numbered(self, variable: str) -> list[str]:
         """The GPUs that the variable's numbers count."""
         if variable != ROCR and self._rocr_applies():
             return self.named_by(ROCR)
-        names = self.usable if self.driver else self._inferred(variable, words)
+        names = self.counted(variable)
         kinds = {(gpu.pci_id, gpu.model) for gpu in self.gpus if gpu.name in names}
         if self.variables == (CUDA,) and len(kinds) > 1 and self.environ.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":
             raise InputError("CUDA counts unlike GPUs fastest first; set CUDA_DEVICE_ORDER=PCI_BUS_ID, or use UUIDs")
         return names
 
-    def _inferred(self, variable: str, words: list[str]) -> list[str]:
+    def _inferred(self, variable: str) -> list[str]:
         """With no driver to ask, only Slurm's own list can tell that a device cgroup counts from 0 again."""
         if any(gpu.partitioned and gpu.vendor == "amd" for gpu in self.gpus):
             raise InputError(f"{variable} counts partitions, and no driver here tells which GPU each belongs to")
         whole_node = [gpu.name for gpu in self.gpus]
         slurm = self._slurm_variable()
-        if not slurm:
+        if not slurm or variable not in self.environ:
             return whole_node
         allocated = self._allocated(slurm)
-        numbers = [int(word) for word in words if word.isdecimal()]
+        numbers = [int(word) for word in self._words(variable) if word.isdecimal()]
         readings = [
             names
             for names in (whole_node, allocated)

@@ -11,6 +11,7 @@ from msgspec import Struct, field
 
 from topowatch.cpulist import parse_cpulist
 from topowatch.errors import InputError
+from topowatch.graph import components
 from topowatch.inventory import Processors
 from topowatch.placement.cgroup import Scheduler
 from topowatch.placement.choice import best_group
@@ -20,6 +21,7 @@ from topowatch.wire import Job
 
 Verdict = Literal["remote", "unbound", "split-group"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
+_CROSSING = RANK["cross-socket"]
 
 
 class Placement(Struct, frozen=True, kw_only=True):
@@ -82,9 +84,6 @@ def _judge(topology: Topology, sockets: tuple[str, ...], job: Job, idle: list[st
     )
 
 
-_CROSSING = RANK["cross-socket"]
-
-
 @lru_cache(maxsize=4096)
 def _sockets_of(cpus: str, sockets: tuple[str, ...]) -> frozenset[int]:
     """Empty where that cannot be told."""
@@ -104,12 +103,7 @@ def _surely_crosses(path: Path) -> bool:
 
 
 def _falls_apart(gpus: Sequence[str], paths: Iterable[Path]) -> bool:
-    part = {gpu: {gpu} for gpu in gpus}
-    for path in paths:
-        if part[path.a] is not part[path.b]:
-            joined = part[path.a] | part[path.b]
-            part.update(dict.fromkeys(joined, joined))
-    return any(len(members) < len(gpus) for members in part.values())
+    return len(gpus) > 1 and set(gpus) not in components((path.a, path.b) for path in paths)
 
 
 def _better_free(topology: Topology, gpus: list[str], idle: list[str]) -> bool:
