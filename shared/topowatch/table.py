@@ -35,7 +35,7 @@ class Table(NamedTuple):
     source: str
     separator: str
     headings: dict[str, str]
-    """Which of its headings each column was found under. A column that is absent is not listed, here or in `columns`."""
+    """The heading that each column was found under. An absent column is not listed, here or in `columns`."""
     columns: dict[str, list[str]]
     lines: list[int]
 

@@ -6,8 +6,12 @@ Times are Unix seconds or ISO dates, and are printed as Unix seconds.
 """
 
 import argparse
+import sys
+from collections import Counter
+from operator import itemgetter
 
 from topowatch.drift.backtest import read_measurements, replay
+from topowatch.drift.series import SEVERE_RUN
 from topowatch.text import read_text
 from topowatch_cli.csvout import print_csv
 from topowatch_cli.output import add_json_flag, print_json
@@ -21,7 +25,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    onsets = replay(*read_measurements(read_text(args.input), args.input))
+    measurements, unit = read_measurements(read_text(args.input), args.input)
+    lengths = Counter(map(itemgetter(1, 2), measurements))
+    if short := sum(length < SEVERE_RUN for length in lengths.values()):
+        note = f"{short:,} of {len(lengths):,} series have under {SEVERE_RUN} samples, too few to confirm any drop"
+        print(f"topowatch: {note}", file=sys.stderr)
+    onsets = replay(measurements, unit)
     if args.json:
         print_json({"alarms": list(onsets)})
     else:

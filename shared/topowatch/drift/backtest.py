@@ -21,7 +21,7 @@ REQUIRED = {
 }
 OPTIONAL = {"cohort": ("cohort",), "nominal": ("nominal",)}
 REFRESH_GROWTH = 8
-"""Norms are worked out after each round of a cohort's series, until that is under this share of its history."""
+"""Norms are worked out after each round of a cohort's series, and ever less often while no new series comes."""
 
 Measurement = tuple[float, str, str, float, str, float]
 """Time, node, probe, value, cohort, and what the link should carry or 0."""
@@ -44,8 +44,8 @@ class Cohort(Struct):
     watches: dict[str, Watch] = field(default_factory=lambda: defaultdict(Watch))
     norms: Norms = field(default_factory=Norms)
     series: int = 0
-    samples: int = 0
-    refresh_at: int = 0
+    since_new_series: int = 0
+    until_refresh: int = 0
 
 
 def read_measurements(text: str, source: str) -> tuple[list[Measurement], Unit]:
@@ -87,6 +87,7 @@ def replay(measurements: Iterable[Measurement], unit: Unit) -> Iterator[Onset]:
         if probe not in tracks:
             tracks[probe] = Track(probe, series=known[node, probe])
             cohort.series += 1
+            cohort.since_new_series, cohort.until_refresh = 0, min(cohort.until_refresh, cohort.series)
         series = tracks[probe].series
         if series.observe(value, time, cohort.norms.of(probe), nominal) and series.alarm:
             yield Onset(
@@ -99,7 +100,8 @@ def replay(measurements: Iterable[Measurement], unit: Unit) -> Iterator[Onset]:
                 observed=series.convert(series.observed),
                 since=series.since,
             )
-        cohort.samples += 1
-        if cohort.samples >= cohort.refresh_at:
+        cohort.since_new_series += 1
+        cohort.until_refresh -= 1
+        if cohort.until_refresh <= 0:
             cohort.norms = cohort_norms(cohort.watches.values())
-            cohort.refresh_at = cohort.samples + max(cohort.series, cohort.samples // REFRESH_GROWTH)
+            cohort.until_refresh = max(cohort.series, cohort.since_new_series // REFRESH_GROWTH)

@@ -1,5 +1,6 @@
 """Which end of a slow node-to-node pair is at fault."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from statistics import median
@@ -7,7 +8,8 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from topowatch.drift.state import Track, Watch
+from topowatch.drift.norms import MIN_NODES
+from topowatch.drift.state import DAY, Track, Watch
 
 SLOW = 0.9
 MIN_PARTNERS = 2
@@ -76,10 +78,7 @@ def _pairs_by_probe(tracks: Mapping[End, list[Track]]) -> list[Pairs]:
 
 
 def _judge(pairs: Pairs, tracks: Mapping[End, list[Track]]) -> Iterator[tuple[End, Verdict]]:
-    # One bad end spoils half the pairs of four nodes, but nobody else's best.
-    best = {end: max(result.gbps for result in results.values()) for end, results in pairs.items()}
-    usual = median(best.values())
-    able = {end: min([usual, *(t.nominal for t in tracks.get(end, ()) if t.partners and t.nominal)]) for end in pairs}
+    able = _abilities(pairs, tracks)
     slow = {
         end: {partner: r for partner, r in results.items() if r.gbps < SLOW * min(able[end], able[partner])}
         for end, results in pairs.items()
@@ -93,21 +92,41 @@ def _judge(pairs: Pairs, tracks: Mapping[End, list[Track]]) -> Iterator[tuple[En
     for end, results in slow.items():
         # An end that was fine with someone in the same run has a slow path, not a slow port.
         after = last_fine[end] + RUN_SECONDS if end in last_fine else -1.0
-        evidence = {partner: r for partner, r in results.items() if partner in last_fine and r.time > after}
+        evidence = {p: r for p, r in results.items() if p in last_fine and after < r.time < last_fine[p] + DAY}
         if len({partner.node for partner in evidence}) >= MIN_PARTNERS:
             guilty.add(end)
             own = tracks.get(end, [])
-            yield end, _verdict(end, own, _place(own), able[end], list(evidence.values()))
+            yield (
+                end,
+                _verdict(
+                    end, own, _place(own, max(r.time for r in evidence.values())), able[end], list(evidence.values())
+                ),
+            )
     for end, results in slow.items():
         if results and end not in guilty and guilty.issuperset(results):
             yield end, _verdict(end, tracks.get(end, []), "partner", able[end], list(results.values()))
 
 
-def _place(own: list[Track]) -> Place:
-    loopback = [track.series for track in own if not track.partners]
+def _abilities(pairs: Pairs, tracks: Mapping[End, list[Track]]) -> dict[End, float]:
+    """What each end should reach: the usual best result of ends whose links should carry the same.
+
+    One bad end spoils half the pairs of four nodes, but nobody else's best.
+    """
+    nominals = {end: min((t.nominal for t in tracks.get(end, ()) if t.nominal), default=math.inf) for end in pairs}
+    bests: dict[float, list[float]] = defaultdict(list)
+    for end, results in pairs.items():
+        bests[nominals[end]].append(max(result.gbps for result in results.values()))
+    overall = median(best for like in bests.values() for best in like)
+    usual = {rate: median(like) if len(like) >= MIN_NODES else min(overall, rate) for rate, like in bests.items()}
+    return {end: usual[rate] for end, rate in nominals.items()}
+
+
+def _place(own: list[Track], time: float) -> Place:
+    loopback = [t.series for t in own if not t.partners and len(t.slots) == 1 and t.time > time - DAY]
     if not loopback:
         return "adapter-or-cable"
-    return "adapter" if any(s.alarm or (s.low and s.ratio < SLOW) or s.severe_run for s in loopback) else "cable"
+    slow = any(s.low and (s.alarm or s.severe_run or s.behind_run or s.ratio < SLOW) for s in loopback)
+    return "adapter" if slow else "cable"
 
 
 def _verdict(end: End, own: list[Track], place: Place, expected: float, results: list[Result]) -> Verdict:

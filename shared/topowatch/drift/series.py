@@ -18,12 +18,12 @@ WARM_UP = 24
 FIRST_SAMPLES = 8
 MIN_MARGIN: dict[Unit, float] = {"gbps": 0.02, "usec": 0.05}
 MAX_MARGIN = 0.2
-MARGIN_SIGMAS = 2.5
+MARGIN_SIGMAS = 2
 SEVERE, SEVERE_RUN = 0.6, 3
 FAR_UNDER_NOMINAL = 0.75
 BEHIND_RUN = 8
 FLAP_DEPTH, FLAP_WINDOW = 0.2, 48
-CLEAR_RUN = 6
+CLEAR_RUN, SETTLED_RUN = 6, 48
 LOWS_KEPT = 5
 
 
@@ -61,8 +61,8 @@ class Series(Struct, array_like=True):
     noise: float = 0.0
     warm_up: list[float] | None = []
     """The levels that the baseline is being learnt from; None once it is frozen."""
-    accepted: bool = False
-    """An operator chose the baseline, so neither the cohort nor the link's rate is held against it."""
+    waived: float = 0.0
+    """What was expected when an operator accepted less. Until repair, neither cohort nor link is held against it."""
     last: float = 0.0
     count: int = 0
     quiet_count: int = 0
@@ -74,7 +74,10 @@ class Series(Struct, array_like=True):
     """The sample number and time at which each recent deep dip began."""
     severe_run: int = 0
     behind_run: int = 0
+    """Samples in a row that, like the baseline, are under the cohort's limit."""
     good_run: int = 0
+    recovered_run: int = 0
+    """Samples in a row that have come back from an alarm, or from an accepted level."""
     lows: list[float] = []
     alarm: Alarm | None = None
     expected: float = 0.0
@@ -110,10 +113,10 @@ class Series(Struct, array_like=True):
             margin = 2 * margin if len(self.warm_up) >= FIRST_SAMPLES else MAX_MARGIN
         return min(margin, MAX_MARGIN)
 
-    def observe(self, value: float, time: float, norm: Norm, nominal: float = 0.0) -> bool:
+    def observe(self, value: float, time: float, norm: Norm, nominal: float = 0.0, clear_run: int = CLEAR_RUN) -> bool:
         """Takes one cycle's result, and tells whether an alarm begins with it."""
         level, before = self.convert(value), self.alarm
-        if self.accepted:
+        if self.waived:
             norm, nominal = replace(norm, level=0.0, limit=0.0), 0.0
         margin = self.margin(norm)
         limit = FAR_UNDER_NOMINAL * nominal if 0 < norm.level < FAR_UNDER_NOMINAL * nominal else norm.limit
@@ -131,8 +134,10 @@ class Series(Struct, array_like=True):
         self.good_run = 0 if low else self.good_run + 1
         self.last = level
         self.count += 1
-        if self.alarm and self.good_run >= CLEAR_RUN and len(self._recent_flaps()) < norm.flaps:
-            self._clear(max(limit, SEVERE * nominal))
+        if self.alarm:
+            self._recover(norm, clear_run, born_slow=self.baseline < max(limit, SEVERE * nominal))
+        elif self.waived:
+            self._notice_repair()
         if self.warm_up is None:
             self.quiet_count += not self.alarm
         elif not dropped:
@@ -141,10 +146,10 @@ class Series(Struct, array_like=True):
 
     def accept(self) -> None:
         """Makes the level of the alarm the baseline."""
-        self.baseline, self.accepted = self.observed, True
+        self.baseline, self.waived = self.observed, self.expected
         if self.warm_up is not None:
             self.warm_up = [self.baseline]
-        self.shallow.run = self.deep.run = self.severe_run = self.behind_run = 0
+        self.shallow.run = self.deep.run = self.severe_run = self.behind_run = self.recovered_run = 0
         self.alarm, self.lows, self.flaps, self.good_run = None, [], [], 1
 
     def _count_dips(self, level: float, time: float, margin: float) -> None:
@@ -177,11 +182,21 @@ class Series(Struct, array_like=True):
         elif not self.alarm and len(flaps := self._recent_flaps()) >= norm.flaps:
             self.alarm, self.expected, self.since = "flapping", self.baseline, flaps[0][1]
 
-    def _clear(self, least_baseline: float) -> None:
-        if self.baseline < least_baseline or self.alarm in ("cohort", "nominal"):
-            # It was born slow and has been repaired, so what it learnt was the fault.
-            self.warm_up = []
-        self.alarm, self.lows = None, []
+    def _recover(self, norm: Norm, clear_run: int, born_slow: bool) -> None:
+        # A level that hovers about the margin is one alarm, so only a fuller recovery clears it soon.
+        recovered = not self.low and self.last >= self.baseline * (1 - self.margin(norm) / 2)
+        self.recovered_run = self.recovered_run + 1 if recovered else 0
+        settled = self.recovered_run >= clear_run or self.good_run >= SETTLED_RUN
+        if settled and len(self._recent_flaps()) < norm.flaps:
+            self.alarm, self.lows = None, []
+            if born_slow:
+                self.warm_up = []
+
+    def _notice_repair(self) -> None:
+        """Otherwise a fault that was accepted, then repaired, could come back unseen."""
+        self.recovered_run = self.recovered_run + 1 if self.last > (self.baseline + self.waived) / 2 else 0
+        if self.recovered_run >= SETTLED_RUN:
+            self.waived, self.warm_up = 0.0, []
 
     def _learn(self, levels: list[float], level: float) -> None:
         insort(levels, level)

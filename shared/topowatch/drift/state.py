@@ -6,6 +6,7 @@ from topowatch.drift.series import Series
 
 DAY = 86400
 SILENT_DAYS, PAIR_SILENT_DAYS = 7, 45
+SILENT_CYCLES = 10
 
 
 class PairResult(Struct, frozen=True, array_like=True):
@@ -25,6 +26,7 @@ class Track(Struct, array_like=True):
     device: str | None = None
     """The name at the latest sample, by which its partners know it."""
     time: float = 0.0
+    cycle: int = 0
     nominal: float = 0.0
     pinned: bool = True
     partners: dict[str, PairResult] = {}
@@ -36,7 +38,8 @@ class Watch(Struct, omit_defaults=True):
 
     tracks: dict[str, Track] = {}
     time: float = 0.0
-    """Of the latest sample. Series age against this, so a node that is too busy to be probed forgets nothing."""
+    cycle: int = 0
+    """The time and number of the latest report with samples."""
     accepted_blame: dict[str, float] = {}
     """By slot, the node-to-node bandwidth that an operator accepted."""
 
@@ -45,5 +48,9 @@ class Watch(Struct, omit_defaults=True):
         return {
             key: track
             for key, track in self.tracks.items()
-            if self.time - track.time <= DAY * (PAIR_SILENT_DAYS if track.partners else SILENT_DAYS)
+            if not self.left_out(track, PAIR_SILENT_DAYS if track.partners else SILENT_DAYS)
         }
+
+    def left_out(self, track: Track, days: int) -> bool:
+        """Whether other series have long been probed without it. A node that is too busy to probe forgets nothing."""
+        return self.cycle - track.cycle >= SILENT_CYCLES and self.time - track.time > days * DAY

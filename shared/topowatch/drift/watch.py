@@ -1,14 +1,16 @@
 """The detector as the collector uses it: a report's samples in, problems and figures out."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
 from msgspec import Struct
 
+from topowatch.drift.blame import SLOW
 from topowatch.drift.explain import UNPLACED, accept, device_names, problems
 from topowatch.drift.norms import Norms, cohort_norms
-from topowatch.drift.series import Alarm, Series, Unit
-from topowatch.drift.state import DAY, PairResult, Track, Watch
+from topowatch.drift.series import CLEAR_RUN, Alarm, Series, Unit
+from topowatch.drift.state import PairResult, Track, Watch
 from topowatch.topology import Nic, Topology
 from topowatch.wire import Sample
 
@@ -28,6 +30,8 @@ __all__ = [
 MAX_SERIES = 4096
 MAX_PARTNERS = 16
 FORGET_DAYS = 180
+PAIR_CLEAR_RUN = 1
+"""Node-to-node runs are rare, and a repaired cable should not wait for six of them."""
 
 
 class SeriesView(Struct, frozen=True, kw_only=True):
@@ -59,6 +63,9 @@ def record(
 
     A report is one cycle, and a series takes its best sample in it: a slow partner or a repeated probe adds nothing.
     """
+    if not samples:
+        return []
+    watch.time, watch.cycle = time, watch.cycle + 1
     by_key: dict[str, list[Sample]] = defaultdict(list)
     for sample in samples:
         slots = _slots(sample, topology)
@@ -66,17 +73,24 @@ def record(
         by_key[key].append(sample)
         if key not in watch.tracks:
             watch.tracks[key] = Track(sample.probe, slots, sample.parameters, Series(sample.unit))
-    taken = [(key, _take(watch.tracks[key], key, like, topology, norms, time)) for key, like in by_key.items()]
-    if taken:
-        watch.time = time
-        _forget(watch)
+    taken = []
+    for key, like in by_key.items():
+        track = watch.tracks[key]
+        best = max(like, key=lambda sample: -sample.value if sample.unit == "usec" else sample.value)
+        track.device, track.pinned, track.nominal = best.device, best.pinned, _nominal(best, topology)
+        track.time, track.cycle = time, watch.cycle
+        track.series.observe(best.value, time, norms.of(key), track.nominal, PAIR_CLEAR_RUN if best.peer else CLEAR_RUN)
+        if best.peer:
+            _keep_partners(watch, track, like)
+        taken.append((key, best.value))
+    _forget(watch)
     return taken
 
 
 def is_suspect(watch: Watch) -> bool:
     """Whether probing again soon would settle a low result. Only the node's own probes can be repeated."""
     return any(
-        t.series.low and not t.series.alarm and not t.partners and t.time == watch.time for t in watch.tracks.values()
+        t.series.low and not t.series.alarm and not t.partners and t.cycle == watch.cycle for t in watch.tracks.values()
     )
 
 
@@ -101,28 +115,28 @@ def _key(sample: Sample, slots: tuple[str, ...]) -> str:
     return " ".join(part for part in parts if part)
 
 
-def _take(track: Track, key: str, samples: list[Sample], topology: Topology, norms: Norms, time: float) -> float:
-    series = track.series
-    ranked = sorted(samples, key=lambda sample: series.convert(sample.value))
-    best = ranked[-1]
-    device = topology.device(best.device or "")
-    has_floor = best.unit == "gbps" and not (isinstance(device, Nic) and device.software)
-    nominal = (best.nominal or 0.0) if has_floor else 0.0
-    track.device, track.time, track.nominal, track.pinned = best.device, time, nominal, best.pinned
-    series.observe(best.value, time, norms.of(key), nominal)
-    results = {s.peer: PairResult(series.convert(s.value), time, s.peer_device) for s in ranked if s.peer}
+def _nominal(sample: Sample, topology: Topology) -> float:
+    device = topology.device(sample.device or "")
+    has_floor = sample.unit == "gbps" and not (isinstance(device, Nic) and device.software)
+    return (sample.nominal or 0.0) if has_floor else 0.0
+
+
+def _keep_partners(watch: Watch, track: Track, samples: list[Sample]) -> None:
+    fresh: dict[str, PairResult] = {}
     for sample in samples:
-        if sample.peer:
-            track.partners.pop(sample.peer, None)
-            track.partners[sample.peer] = results[sample.peer]
-    track.partners = dict(list(track.partners.items())[-MAX_PARTNERS:])
-    return best.value
+        level = track.series.convert(sample.value)
+        if sample.peer and (sample.peer not in fresh or level > fresh[sample.peer].level):
+            fresh[sample.peer] = PairResult(level, track.time, sample.peer_device)
+    older = [item for item in track.partners.items() if item[0] not in fresh]
+    track.partners = dict([*older, *fresh.items()][-MAX_PARTNERS:])
+    if track.slots and SLOW * track.series.last > watch.accepted_blame.get(track.slots[0], math.inf):
+        del watch.accepted_blame[track.slots[0]]
 
 
 def _forget(watch: Watch) -> None:
     oldest_first = sorted(watch.tracks, key=lambda key: watch.tracks[key].time)
     for key in oldest_first:
-        if len(watch.tracks) > MAX_SERIES or watch.time - watch.tracks[key].time > FORGET_DAYS * DAY:
+        if len(watch.tracks) > MAX_SERIES or watch.left_out(watch.tracks[key], FORGET_DAYS):
             del watch.tracks[key]
 
 
