@@ -6,6 +6,8 @@ A command's module has a docstring, `EXAMPLE`, `add_arguments(parser)` and `run(
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -13,6 +15,9 @@ from typing import NoReturn
 
 from topowatch.errors import InputError, TopowatchError
 from topowatch.version import __version__
+
+# The collections at exit would take a tenth of the time of the commands that run once for each rank of a job.
+atexit.register(gc.freeze)
 
 COMMANDS = {
     "Try it": {
