@@ -21,6 +21,7 @@ import httpx  # noqa: E402
 
 MAX_RETRY_AFTER = 3600
 _TIMEOUT = httpx.Timeout(20, connect=3)
+_MAX_REPLY_BYTES = 2**16
 _NEVER = (400, 413, 422)
 _REMEDIES = {
     **dict.fromkeys((301, 302, 303, 307, 308), "Redirects are not followed: give the collector's own URL."),
@@ -58,7 +59,11 @@ class Client:
         try:
             self._http = httpx.Client(
                 base_url=url,
-                headers={"Authorization": f"Bearer {token}", "User-Agent": f"topowatch/{__version__}"},
+                headers={
+                    "Authorization": f"Bearer {token}",
+                    "User-Agent": f"topowatch/{__version__}",
+                    "Accept-Encoding": "identity",
+                },
                 verify=trusted(ca_file) if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
                 trust_env=secure and not is_loopback(url),
                 timeout=_TIMEOUT,
@@ -111,7 +116,9 @@ class Client:
     def _request(self, method: str, path: str, body: bytes | None = None) -> httpx.Response:
         headers = {"Content-Type": "application/json", "Content-Encoding": "gzip"} if body else {}
         try:
-            return self._http.request(method, path, content=body, headers=headers)
+            with self._http.stream(method, path, content=body, headers=headers) as reply:
+                start = next(reply.iter_raw(_MAX_REPLY_BYTES), b"")
+                return httpx.Response(reply.status_code, headers=reply.headers, content=start)
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
             remedy = _BAD_CERTIFICATE if "CERTIFICATE_VERIFY_FAILED" in str(error) else _UNREACHABLE
             raise UnavailableError(f"{self.url}: {str(error) or type(error).__name__}", remedy) from None

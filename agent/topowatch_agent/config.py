@@ -110,8 +110,10 @@ def _from_systemd(variable: str, default: str) -> str:
 
 def _secret(name: str, folder: Path) -> str | None:
     """systemd's credential of that name, else the file beside the configuration."""
-    places = filter(None, (os.environ.get("CREDENTIALS_DIRECTORY"), folder))
-    return next(filter(os.path.lexists, (os.path.join(place, name) for place in places)), None)
+    for place in (os.environ.get("CREDENTIALS_DIRECTORY"), folder):
+        if place and os.path.lexists(path := os.path.join(place, name)):
+            return path
+    return None
 
 
 def _machine_name(root: Path) -> str:

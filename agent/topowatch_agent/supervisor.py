@@ -70,7 +70,6 @@ class Supervisor:
                 os.environ,
                 file_actions=[(os.POSIX_SPAWN_DUP2, writing, 1)],
                 setsigmask=(),
-                setpgroup=0,
             )
             self._watch(self._worker)
             delivered, waiting, skipped, suspect, retry_after = map(float, os.read(reading, 256).split())

@@ -11,14 +11,23 @@ from topowatch_agent.config import load_agent_config
 from topowatch_agent.cycle import run_cycle
 from topowatch_agent.schedule import Task
 
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
 
 def prepare_process() -> None:
     """Log to the journal, and unwind on SIGTERM, so that no tool or probe outlives the cycle."""
     logging.basicConfig(format="topowatch: %(message)s")
     logging.getLogger("topowatch_agent").setLevel(logging.INFO)
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) == signal.SIG_DFL:
-            signal.signal(number, lambda received, _: sys.exit(128 + received))
+    for number in STOP_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _unwind)
+
+
+def _unwind(received: int, _frame: object) -> None:
+    # systemd signals every process of the unit and the supervisor signals too. The second must not cut this short.
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    sys.exit(128 + received)
 
 
 def main(config_path: str, interval: str, *steps: str) -> None:

@@ -1,6 +1,7 @@
 """The spool, the client and the delivery that joins them."""
 
 import errno
+import itertools
 import os
 import time
 
@@ -102,6 +103,7 @@ def test_a_boot_a_new_name_or_lost_state_each_begin_an_epoch(node, inbox):
         *(httpx.Response(status, json={}) for status in (202, 401, 403, 404, 409, 426, 429, 500, 503)),
         httpx.Response(200, text="<html>Sign in</html>"),
         httpx.Response(200, text=""),
+        httpx.Response(200, content=itertools.repeat(b" " * 4096)),
         httpx.Response(200, json={"missing": ["0" * 64]}),
         httpx.Response(409, json={"missing": ["0" * 64]}),
         httpx.Response(409, json={"missing": [digest(HEALTHY)]}),

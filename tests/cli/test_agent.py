@@ -21,6 +21,7 @@ from topowatch.wire import ProbeRound, Sample
 from topowatch_agent import cycle
 from topowatch_agent.config import load_agent_config
 from topowatch_agent.published import read_published
+from topowatch_agent.worker import STOP_SIGNALS
 
 URL = "http://127.0.0.1:1"
 pytestmark = pytest.mark.respx(assert_all_called=False)
@@ -28,7 +29,7 @@ pytestmark = pytest.mark.respx(assert_all_called=False)
 
 @pytest.fixture(autouse=True)
 def signal_handlers_restored():
-    before = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGHUP)}
+    before = {number: signal.getsignal(number) for number in STOP_SIGNALS}
     yield
     for number, handler in before.items():
         signal.signal(number, handler)
