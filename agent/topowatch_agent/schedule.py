@@ -38,7 +38,7 @@ class Schedule:
         self._interval, self._probe_interval = interval, probe_interval
         self._cycle_at = now
         # Probing with the second cycle, at a random time, spreads out nodes that were started together.
-        self._probe_at = now + min(interval, probe_interval) * between(0.1, 1)
+        self._probe_at = now + min(interval, probe_interval) * between(0.1, 0.8)
         self._retry_at = float("inf")
         self._silent_until = self._requests_from = now
         self._failures = self._early_rounds = 0

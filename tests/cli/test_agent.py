@@ -12,12 +12,13 @@ from pathlib import Path
 import httpx
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from support.inbox import Inbox, agent_config
 from support.machine import Machine
 from topowatch.identity import node_id
 from topowatch.inventory import Inventory
-from topowatch.wire import ProbeRound, Sample
+from topowatch.wire import Batch, ProbeRound, Sample
 from topowatch_agent import cycle
 from topowatch_agent.config import load_agent_config
 from topowatch_agent.published import read_published
@@ -104,12 +105,13 @@ def test_a_dry_run_prints_what_then_leaves_and_changes_nothing(agent, inbox, tmp
     inbox.reply = httpx.Response(503)
     agent("once")
     before, inbox.reply = files(), None
-    shown = json.loads(agent("once", "--dry-run").out)
+    shown = msgspec.json.decode(agent("once", "--dry-run").out, type=Batch)
     assert files() == before
     agent("once")
-    sent = json.loads(gzip.decompress(inbox.requests[-1].content))
-    assert shown["inventories"] == sent["inventories"]
-    assert [report | {"time": 0} for report in shown["reports"]] == [report | {"time": 0} for report in sent["reports"]]
+    assert [json.loads(bytes(body)) for body in shown.inventories.values()] == [
+        *map(json.loads, inbox.inventories.values())
+    ]
+    assert [replace(report, time=0) for report in shown.reports] == [replace(sent, time=0) for sent in inbox.reports]
 
 
 def test_a_rise_is_reported_once_and_a_dry_run_does_not_use_it_up(agent, inbox, tmp_path):
