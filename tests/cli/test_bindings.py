@@ -70,7 +70,11 @@ def test_open_mpi_5_core_numbers_yield_to_the_package(report):
 
 
 def test_srun_masks_of_any_width_and_repeated_lines_are_read(report):
-    log = srun(1 << 200 | 1, 6) * 2 + "cpu_bind_cores=NONE - n1, task  2  2 [502]: mask 0xf\n"
+    log = (
+        "$ srun --cpu-bind=NONE\n"
+        + srun(1 << 200 | 1, 6) * 2
+        + "cpu_bind_cores=NONE - n1, task  2  2 [502]: mask 0xf\n"
+    )
     assert column(report(log=log), "cpus") == [[0, 200], [1, 2], [0, 1, 2, 3]]
 
 

@@ -18,9 +18,9 @@ _MPI = re.compile(
     r"(?:\[(?P<host>[^\s\[\]:]{1,255}):(?P<pid>[0-9]{1,9})\]\s+)?"
     r"(?P<old>MCW\s+)?\b(?(old)rank|Rank)\s+(?P<rank>[0-9]{1,9})\s+(?:bound\s+to\b|(?P<unbound>(?:is\s+)?not\s+bound))"
 )
-_SRUN = re.compile(r"cpu[-_]bind(?:[-_][a-z]{1,10})?=(?P<kind>[A-Z]{1,6})\s+-\s")
+_SRUN = re.compile(r"(?<!-)cpu[-_]bind(?:[-_][a-z]{1,10})?=(?P<kind>[A-Z]{1,6})\b")
 _SRUN_TASK = re.compile(
-    r"\s*(?P<host>[^\s,]+),\s+task\s+(?P<rank>[0-9]{1,9})\s+[0-9]+\s+\[(?P<pid>[0-9]+)\]:"
+    r"\s+\S\s+(?P<host>[^\s,]+),\s+task\s+(?P<rank>[0-9]{1,9})\s+[0-9]+\s+\[(?P<pid>[0-9]+)\]:"
     r"\s+mask\s+0x(?P<mask>[0-9a-fA-F]{1,4096})(?:\s+(?P<set>set)(?P<failed>\s+FAILED)?)?"
 )
 _PICTURE = re.compile(r":\s+((?:\[[B./]+\])+)(?![\[B./])")

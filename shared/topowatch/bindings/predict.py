@@ -31,12 +31,12 @@ def parse_mappings(text: str) -> list[Mapping]:
 
 
 def predict(layout: Layout, mapping: Mapping, version: Version, ranks: int | None = None) -> list[Rank]:
-    """`ranks` is mpirun's `-n`. A mapping that does not fit is refused, as mpirun refuses it."""
+    """`ranks` is mpirun's `-n`. Ranks that do not fit into their node, socket or NUMA node are refused."""
     objects = _objects(layout, mapping.per)
     capacity = mapping.ranks * len(objects)
     if not 0 < (capacity if ranks is None else ranks) <= capacity:
         raise InputError(f"{mapping} puts {counted(capacity, 'rank')} on a node; give -n from 1 to that, or none")
-    if version == 5 and mapping.per != "node" and (ranks or 0) % mapping.ranks:
+    if version == 5 and (ranks or 0) % mapping.ranks:
         raise InputError(f"-n {ranks} fills a {mapping.per} in part, which is not modelled for Open MPI 5")
     placed: list[Rank] = []
     for cores in objects:
