@@ -23,11 +23,9 @@ PROBES = {
 """Each probe's name, and the module of this package whose `plan(name, bench)` yields its runs."""
 
 
-def run_probes(
-    host: Host, inventory: Inventory, config: ProbeConfig, own_jobs: frozenset[str] = frozenset()
-) -> ProbeRound:
-    """One round of the single-node probes. The jobs in `own_jobs` do not make the node busy."""
+def run_probes(host: Host, inventory: Inventory, config: ProbeConfig) -> ProbeRound:
+    """One round of the single-node probes, if the node is idle."""
     from topowatch_agent.probes.bench import Bench
     from topowatch_agent.probes.rounds import run_round
 
-    return run_round(Bench(host, inventory, config), own_jobs)
+    return run_round(Bench(host, inventory, config), frozenset())

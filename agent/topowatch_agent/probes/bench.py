@@ -33,6 +33,8 @@ class Run:
     """With one, the command is a server, given `-p PORT`, and its own client, given `-p PORT ADDRESS`."""
     listen_flag: str | None = None
     """The option that keeps the server to one address."""
+    loads_any_port: bool = False
+    """Its RDMA traffic cannot be told from a job's."""
     nominal: float | None = None
     env: Mapping[str, str | None] = field(default_factory=dict)
 

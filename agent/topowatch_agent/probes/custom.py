@@ -15,7 +15,9 @@ NAME = "custom"
 def plan(bench: Bench) -> Iterator[Run]:
     for probe in bench.config.custom:
         if bench.installed(probe.command[0]):
-            yield Run(probe=NAME, command=probe.command, read=partial(_read, probe), label=probe.name)
+            yield Run(
+                probe=NAME, command=probe.command, read=partial(_read, probe), label=probe.name, loads_any_port=True
+            )
 
 
 def _read(probe: CustomProbe, text: str) -> list[Sample]:

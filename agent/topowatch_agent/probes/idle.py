@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -46,8 +46,8 @@ class IdleWatch:
         self._bench, self._own_jobs, self._pool = bench, own_jobs, pool
         self.own_pids: set[int] = set()
         """The probes' processes. Each leads a session, which holds what it starts."""
-        self.own_rail: Rail | None = None
-        """The port that a probe has loaded since the last `confirm`."""
+        self.own_rails: Collection[Rail | None] = ()
+        """The ports that a probe has loaded since the last `confirm`."""
         self._processes = Processes(bench.host.root)
         self._traffic = self._read_traffic()
         self._gpus: Future[None] | None = None
@@ -65,7 +65,7 @@ class IdleWatch:
 
     def confirm(self) -> None:
         """Look at everything afresh, before and after each run, while no probe runs."""
-        self.own_rail = None
+        self.own_rails = ()
         self._processes = Processes(self._bench.host.root)
         self._check_pauses()
         self._check_jobs()
@@ -128,7 +128,7 @@ class IdleWatch:
     def _check_traffic(self) -> None:
         earlier, self._traffic = self._traffic, self._read_traffic()
         for rail, gbps in self._traffic.gbps_since(earlier).items():
-            if gbps > self._bench.config.busy_gbps and rail != self.own_rail:
+            if gbps > self._bench.config.busy_gbps and rail not in self.own_rails:
                 raise BusyError("rdma-traffic", f"{gbps:.1f} Gbit/s on {rail.nic.name}")
 
     def _ask_gpus(self) -> None:

@@ -51,7 +51,7 @@ class Launcher:
 
     def _start(self, run: Run, arguments: Sequence[str]) -> Child:
         self.watch.check()
-        self.watch.own_rail = run.rail
+        self.watch.own_rails = self._bench.rails if run.loads_any_port else [run.rail]
         child = self._bench.host.runner.start([*run.command, *arguments], cpus=self._cpus(run), env=run.env)
         self.watch.own_pids.add(child.pid)
         return child

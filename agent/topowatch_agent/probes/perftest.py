@@ -12,6 +12,7 @@ from topowatch_agent.probes.bench import Bench, Run
 from topowatch_agent.probes.rails import Rail
 
 TOOLS = {"ib-write": "ib_write_bw", "ib-read": "ib_read_bw", "ib-send": "ib_send_bw", "ib-latency": "ib_write_lat"}
+LISTEN_FLAG = "--bind_source_ip"
 
 
 def plan(name: str, bench: Bench) -> Iterator[Run]:
@@ -60,7 +61,8 @@ def perftest_run(
         read=read,
         label=rail.nic.name,
         rail=rail,
-        listen_flag=next((flag for flag in ("--bind_source_ip", "--source_ip") if flag in bench.usage(tool)), None),
+        # Not its forerunner --source_ip, which a raw Ethernet option of the same name hides, so that it binds nothing.
+        listen_flag=LISTEN_FLAG if LISTEN_FLAG in bench.usage(tool) else None,
         nominal=nominal,
     )
 
