@@ -185,6 +185,13 @@ def test_perftest_gives_what_moves_a_result():
     assert [(result.device, result.mtu, result.qps) for result in results] == [("mlx5_3", 4096, 2), ("rxe0", 1024, 4)]
 
 
+def test_perftests_json_reads_the_same_with_its_keys_sorted():
+    results = {"MsgSize": 1000000, "BW_average": 80, "MsgRate": 0.01}
+    info = {"test": "RDMA_Read_BW_Test", "Device": "rxe0", "Number_of_qps": 4, "Mtu": 1024}
+    text = json.dumps({"test_info": info, "results": results}, sort_keys=True)
+    assert parse_results(text) == parse_results(perftest_json(80, 0.01))
+
+
 def test_the_halves_of_a_bidirectional_run_are_results_of_their_own():
     half = "\n {} results:\n #bytes #iterations BW peak[Gb/sec] BW average[Gb/sec] MsgRate[Mpps]\n64 5 0.0 {} 0.1\n"
     text = perftest("64 5 0.0 30.0 0.2", "RDMA_Write Bidirectional BW Test") + half.format("Local", 20)

@@ -57,6 +57,19 @@ REPLACED = {
     "10.4.5.6 lark lark-ib\n": "IP_1 HOST_1 HOST_2\n",
     "Connecting to host lark, port 5201": "Connecting to host HOST_1, port 5201",
     "see lark-3.hpc.example.edu, or lark-4": "see HOST_1, or HOST_2",
+    "Connection closed by remote peer rook<58372>": "Connection closed by remote peer HOST_1<58372>",
+    "*** JOB 12 ON lark12 CANCELLED; rook[01-04] ready": "*** JOB 12 ON HOST_1 CANCELLED; HOST_2 ready",
+    "SLURM_SUBMIT_HOST=lark MASTER_ADDR=rook": "SLURM_SUBMIT_HOST=HOST_1 MASTER_ADDR=HOST_2",
+    "Reason=fan [ines@2026-01-01T10:00:00] uid=7(omar)": "Reason=fan [USER_1@2026-01-01T10:00:00] uid=7(USER_2)",
+    "-rw-r--r-- 1 ines 100 C:\\Users\\omar\\a ~kai/b": "-rw-r--r-- 1 USER_1 100 C:\\Users\\USER_2\\a ~USER_3/b",
+    "Node Description:....lark mlx5_0\nSMLid:....17": "Node Description:....HOST_1 mlx5_0\nSMLid:....LID_1",
+    'Switch : ports 41 "spine-east" port 0': 'Switch : ports 41 "HOST_1" port 0',
+    "Base MAC: 001122334455": "Base MAC: ID_1",
+    "Local (client)  : NIC 0x2b PID 0": "Local (client)  : NIC LID_1 PID 0",
+    'lark12:~ # curl up{instance="rook3:9100"}': 'HOST_1:~ # curl up{instance="HOST_2:9100"}',
+    "lark-12   Ready   v1.29.1": "HOST_1   Ready   v1.29.1",
+    "PING lark (10.4.5.6)\n--- lark ping": "PING HOST_1 (IP_1)\n--- HOST_1 ping",
+    "10.4.5.6@o2ib:/fs": "IP_1@o2ib:/fs",
     "dgx07.nvidia.com": "HOST_1",
     "\x1b[32mines\x1b[0m@lark:~$": "USER_1@HOST_1:~$",
 }
@@ -71,7 +84,8 @@ def test_identifiers_go_with_no_name_given(text):
     "text",
     [
         "VBIOS 96.00.74.00.01, firmware 28.39.1002, driver 550.54.15, 022.040.003.043.000001",
-        "fw_ver: 229.1.123.0",
+        "fw_ver: 229.1.123.0/pkg 229.1.124.0, CUDA 12.4.1.3, libcudnn8  8.9.7.29-1",
+        "fp16: 12.5 on A100, on RTX4090, on ubuntu22.04, from mlx5_10\nuser nice\ncpu0 12",
         "OFED-internal-24.10-1.1.4.0 libcublas.so.12.4.5.8 nvidia-curand-cu12==10.3.5.147 cuDNN version 9.1.0.70",
         "0000:3b:00.0 00000000:C1:00.0 10000:01:00.0 [15b3:1021] [a088:1021] at 12:34:56",
         "mask 0x5555aaaa5555aaaa, 0x00ff00ff00ff00ff, Cpus_allowed: 2468ace013579bdf, ffffffff,00000000",
@@ -112,6 +126,10 @@ def test_a_host_named_like_a_tools_word_costs_no_fact(host):
 @pytest.mark.parametrize("host", ["gpu", "gpu1", "node"])
 def test_such_a_host_goes_where_it_stands_as_one(host, line):
     assert on_host(line.format(host), host) == line.format("HOST_1")
+
+
+def test_a_number_in_brackets_beside_a_name_does_not_hide_it():
+    assert on_host("[3]lark01 lark02[31337] rook[7]", "lark09", "rook") == "[3]HOST_1 HOST_2[31337] HOST_3[7]"
 
 
 def test_a_known_address_goes_even_where_it_looks_like_a_version():

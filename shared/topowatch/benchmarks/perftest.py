@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from topowatch.benchmarks.reading import NUMBER, broken_row, cell_value, refuse_failure, sections
 from topowatch.benchmarks.result import GBPS_PER_MB, GBPS_PER_MIB, Result, Row
@@ -20,11 +20,12 @@ _VERB = r"RDMA_Write|RDMA_Read|Send|Atomic"
 _SETTING = (
     rf"(?P<title>(?:{_VERB})[\w \t]{{0,60}}(?:BW|Latency)[ _\t]+Test)"
     r"|\bDevice\"?[ \t]*:[ \t]*\"?(?P<device>[\w.-]+)"
-    r"|Number[ _\t]+of[ _\t]+qps\"?[ \t]*:[ \t]*(?P<qps>\d{1,9})"
-    r"|Mtu\"?[ \t]*:[ \t]*(?P<mtu>\d{1,9})"
+    r"|Number[ _\t]+of[ _\t]+qps\"?[ \t]*:[ \t]*\"?(?P<qps>\d{1,9})"
+    r"|Mtu\"?[ \t]*:[ \t]*\"?(?P<mtu>\d{1,9})"
     r"|(?P<variant>Local|Remote) results"
 )
-_HEADER = r"#bytes[ \t]+#iterations(?P<columns>.*)|\bresults\"?[ \t]*:\s*\{(?P<fields>[^{}]*)(?P<closed>\})?"
+_HEADER = r"#bytes[ \t]+#iterations(.*)"
+_JSON_OBJECT = r"\"?[ \t]*:\s*\{([^{}]*\}?)"
 _ROW = r"(?m)^[ \t]*\d{1,20}(?:[ \t]+\d.*|[ \t]*\Z)"
 # What perftest calls MB/sec is MiB/s.
 _GBPS_PER_UNIT = {"Gb/sec": 1, "MB/sec": GBPS_PER_MIB, "MiB/sec": GBPS_PER_MIB}
@@ -36,14 +37,18 @@ def parse(text: str) -> Iterator[Result]:
     position = 0
     for header, body in sections(text, _HEADER):
         for found in re.finditer(_SETTING, text[position : header.start()]):
-            if found["title"]:
-                settings = {}
-            settings.update({key: value for key, value in found.groupdict().items() if value})
+            settings = ({} if found["title"] else settings) | _settings([found])
         position = header.end()
-        rows = _table_rows(header["columns"], body) if header["fields"] is None else [_json_row(header)]
-        yield _result(settings, tuple(rows))
+        yield _result(settings, tuple(_table_rows(header[1], body)))
     # A client that came too early fails to connect, and may be run again: only what follows the last table counts.
     refuse_failure(text, FAILURE, position)
+    infos = iter(re.findall(rf"test_info{_JSON_OBJECT}", text))
+    for results in re.findall(rf"\bresults{_JSON_OBJECT}", text):
+        yield _result(_settings(re.finditer(_SETTING, next(infos, ""))), (_json_row(results),))
+
+
+def _settings(matches: Iterable[re.Match[str]]) -> dict[str, str]:
+    return {key: value for found in matches for key, value in found.groupdict().items() if value}
 
 
 def _result(settings: dict[str, str], rows: tuple[Row, ...]) -> Result:
@@ -80,13 +85,13 @@ def _table_rows(header: str, body: str) -> Iterator[Row]:
         yield Row(size, usec=value) if unit == "usec" else Row(size, value * _GBPS_PER_UNIT[unit])
 
 
-def _json_row(results: re.Match[str]) -> Row:
+def _json_row(results: str) -> Row:
     """Read by pattern, since before release 24.01 the file is not valid JSON."""
-    pairs = re.findall(rf"\b(\w+)\"?[ \t]*:[ \t]*({NUMBER})", results["fields"])
+    pairs = re.findall(rf"\b(\w+)\"?[ \t]*:[ \t]*\"?({NUMBER})", results)
     fields = {key: float(value) for key, value in pairs}
     latency = fields.get("t_typical", fields.get("t_avg"))
     needed = {"MsgSize", "BW_average", "MsgRate"} if latency is None else {"MsgSize"}
-    if not results["closed"] or needed - fields.keys():
+    if not results.endswith("}") or needed - fields.keys():
         raise InputError("perftest's JSON is cut short: its results lack a size or a figure")
     size = int(fields["MsgSize"])
     if latency is not None:

@@ -10,7 +10,8 @@ from topowatch.sanitize.spans import Kind, Span
 from topowatch.sanitize.words import is_blank_value, is_tool_word
 
 MAX_PARTS = 12
-_PART = r"(?:[^\W_]|\[\d[\d,-]*\])+"
+_RANGE = r"\[(?=0\d|\d+[,-])[\d,-]+\]"
+_PART = rf"(?:[^\W_]+|{_RANGE})+"
 _CHAIN = rf"{_PART}(?:[._-]+{_PART})*"
 _DOMAIN = r"(?:\.(?!(?:log|txt|xml|json|csv|out|err|scope|x86|aarch64|el\d+)(?![a-z]))[a-z][0-9a-z-]*)*"
 _HOST_BEFORE = r"(?:@|://|\b(?:on|to|from|ssh|ping|host|-[whHc]) +)\Z"
@@ -44,6 +45,8 @@ class Names:
         seen: dict[str, list[Span]] = {}
         for chain in re.finditer(_CHAIN, lower) if self._kinds else ():
             written = text[chain.start() : chain.end()]
+            if written.isdigit() and written not in self._kinds:
+                continue
             if written not in seen:
                 seen[written] = list(self._in_chain(written, chain[0]))
             for offset, end_offset, kind in seen[written]:

@@ -1,5 +1,6 @@
 """Replaces the identifiers in free text."""
 
+from topowatch.sanitize.columns import by_column
 from topowatch.sanitize.known import MIN_ID_LENGTH, Identifiers, Known
 from topowatch.sanitize.labels import by_place
 from topowatch.sanitize.names import Names
@@ -22,7 +23,7 @@ class Scrubber:
 
     def scrub(self, text: str, *, versions: bool = False) -> str:
         lower = folded(text)
-        placed, domains = list(by_place(lower)), list(domain_names(lower))
+        placed, domains = [*by_place(lower), *by_column(lower)], list(domain_names(lower))
         # The first label of `wiki.example.org` is a plain word, which may stand elsewhere for other reasons.
         numbered = [span for span in domains if not lower[span[0] : span[1]].partition(".")[0].isalpha()]
         spans = [

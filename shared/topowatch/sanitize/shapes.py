@@ -29,7 +29,10 @@ _CUES = {cue for _, cue, _ in _SHAPES}
 _IPV6 = r"(?<![0-9a-z])(?:[0-9a-f]{1,4}(?::[0-9a-f]{1,4}){0,6})?::(?:[0-9a-f]{1,4}(?::[0-9a-f]{1,4}){0,6})?(?![0-9a-z])"
 _IPV4 = r"(?<!\d)(?<!\d\.)(\d{1,3})\.(\d{1,3})\.(\d{1,3})\.(\d{1,3})(?!\d)(?=(\.\d+)?)"
 _DOMAIN = rf"(?<![0-9a-z])[a-z][0-9a-z-]{{0,62}}(?:\.[0-9a-z-]{{1,63}}){{0,6}}\.(?:{_TOP_LEVEL})(?![0-9a-z(]|\.[a-z])"
-_VERSION_LABEL = r"(?:version|(?<![a-z])(?:ver|fw|rev)|firmware|release|revision|bios|kernel|driver)(?:\" value)?\W*\Z"
+_VERSION_LABEL = (
+    r"(?:version|(?<![a-z])(?:ver|fw|rev|pkg|lib[a-z]+\d*|cu\d\d)|firmware|release|revision|bios|kernel|driver"
+    r"|ofed|cuda|cudnn|rocm|nccl|doca|idrac)(?:\" value)?\W*\Z"
+)
 _NO_IDENTIFIER_LABEL = r"(?:mask|cpus|cpuset|nodeset|affinity|allowed|vaddr|pointer|\bat|buffer|commit|version)\W*\Z"
 
 
