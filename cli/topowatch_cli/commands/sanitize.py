@@ -33,5 +33,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     own = own_identifiers(Path("/"), os.uname().nodename)
     named = [name for argument in args.hostname for name in re.findall(r"(?:[^\s,\[]|\[[^\]]*\])+", argument)]
-    sys.stdout.write(scrub(read_text(args.input), replace(own, hosts=(*named, *own.hosts))))
+    sys.stdout.buffer.write(scrub(read_text(args.input), replace(own, hosts=(*named, *own.hosts))).encode())
     return 0
