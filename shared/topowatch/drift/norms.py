@@ -15,7 +15,7 @@ MIN_NODES = 3
 LIMIT_SIGMAS = 4
 CHANCE = 1e-5
 """How likely harmless dips may be to trip a rule, for each sample."""
-MIN_RUN, MIN_DEEP_RUN, MAX_RUN = 10, 4, 24
+MIN_RUN, MIN_DEEP_RUN, MAX_RUN = 8, 6, 24
 MAX_FLAPS = 10
 NO_NORM = Norm()
 

@@ -156,7 +156,8 @@ class Series(Struct, array_like=True):
         harmless = self.warm_up is None and not self.alarm
         self.shallow.step(level < self.baseline * (1 - margin), harmless)
         self.deep.step(level < self.baseline * (1 - 2 * margin), harmless)
-        if level < self.baseline * (1 - max(FLAP_DEPTH, 2 * margin)) <= self.last:
+        counted = self.flaps and self.flaps[-1][0] > self.count - self.shallow.run
+        if level < self.baseline * (1 - max(FLAP_DEPTH, 2 * margin)) and not counted:
             self.flaps = [*self._recent_flaps(), (self.count, time)]
             self.flap_count += harmless
 

@@ -44,6 +44,10 @@ def test_flapping_is_found_and_outlasts_its_quiet_spells(node):
     assert node.measure([400] * 30) == []
 
 
+def test_one_ragged_dip_is_not_flapping(node):
+    assert node.measure([300, 340] * 5) == []
+
+
 @pytest.mark.parametrize("values", [[150, 150, 400, 150, 150], [440] * 60 + [400] * 20, [394] * 100])
 def test_short_dips_rises_and_drops_within_the_margin_are_harmless(node, values):
     assert not any(node.measure([value]) for value in values)
@@ -140,8 +144,7 @@ def test_cohort_with_long_harmless_dips_needs_longer_runs():
         return norm.run, norm.deep_run
 
     quiet, contended = runs([400] * 7 + [370]), runs([400] * 4 + [370] * 4)
-    assert (quiet[0], contended) == (10, (24, 24))
-    assert quiet[1] < 8
+    assert (quiet, contended) == ((8, 6), (24, 24))
 
 
 def test_accepted_level_is_quiet_against_floor_and_cohort_but_a_further_drop_is_not():
