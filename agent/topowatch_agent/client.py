@@ -7,13 +7,15 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from typing import TypeVar
+from urllib.parse import urlencode
 
 import msgspec
 
 from topowatch.errors import ConfigError, TopowatchError
+from topowatch.urls import is_loopback
 from topowatch.version import __version__
 from topowatch.wire import Batch, Receipt, Report
-from topowatch_agent.urls import is_loopback
 
 # httpx loads its own command line, with rich and click, unless that import fails.
 sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
@@ -22,6 +24,7 @@ import httpx  # noqa: E402
 MAX_RETRY_AFTER = 3600
 _TIMEOUT = httpx.Timeout(20, connect=3)
 _MAX_REPLY_BYTES = 2**16
+_API_TIMEOUT = httpx.Timeout(300, connect=3)
 _NEVER = (400, 413, 422)
 _REMEDIES = {
     **dict.fromkeys((301, 302, 303, 307, 308), "Redirects are not followed: give the collector's own URL."),
@@ -32,6 +35,7 @@ _REMEDIES = {
 _SEE_LOG = "See the collector's log."
 _BAD_CERTIFICATE = "Set ca_file to the CA that signed its certificate, which must hold this name and be in date."
 _UNREACHABLE = "Check that the collector runs, and that this node reaches it by this scheme, name and port."
+T = TypeVar("T")
 
 
 class UnavailableError(TopowatchError):
@@ -46,6 +50,18 @@ class RefusedError(TopowatchError):
     """Something in the batch will never be taken."""
 
 
+class CallError(TopowatchError):
+    """The collector refused a call of its API, and said why."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class _Refusal(msgspec.Struct):
+    error: str
+
+
 class _Identity(msgspec.Struct):
     role: str
 
@@ -53,7 +69,7 @@ class _Identity(msgspec.Struct):
 class Client:
     """One collector URL. Redirects are not followed, and only https beyond loopback goes through a proxy."""
 
-    def __init__(self, url: str, token: str, ca_file: str | None = None) -> None:
+    def __init__(self, url: str, token: str | None, ca_file: str | None = None) -> None:
         self.url = url
         secure = url.lower().startswith("https:")
         try:
@@ -66,7 +82,6 @@ class Client:
                 },
                 verify=trusted(ca_file) if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
                 trust_env=secure and not is_loopback(url),
-                timeout=_TIMEOUT,
             )
         except (httpx.InvalidURL, ImportError, ValueError) as error:
             raise ConfigError(f"collector {url}, or the proxy for it: {error}") from None
@@ -113,10 +128,23 @@ class Client:
                 return msgspec.json.decode(reply.content, type=_Identity).role
         raise self._unavailable(reply)
 
-    def _request(self, method: str, path: str, body: bytes | None = None) -> httpx.Response:
+    def call(self, path: str, answer: type[T], *, query: object = None, body: object = None) -> T:
+        """One call of the API: a POST where there is a body. The collector's refusal becomes the error's message."""
+        content = None if body is None else gzip.compress(msgspec.json.encode(body), 1)
+        address = f"api/v1/{path}?{urlencode(msgspec.to_builtins(query) or {})}".removesuffix("?")
+        reply = self._request("GET" if content is None else "POST", address, content, _API_TIMEOUT)
+        with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+            if reply.status_code == 200:
+                return msgspec.json.decode(reply.content, type=answer)
+            raise CallError(msgspec.json.decode(reply.content, type=_Refusal).error, reply.status_code)
+        raise self._unavailable(reply)
+
+    def _request(
+        self, method: str, path: str, body: bytes | None = None, timeout: httpx.Timeout = _TIMEOUT
+    ) -> httpx.Response:
         headers = {"Content-Type": "application/json", "Content-Encoding": "gzip"} if body else {}
         try:
-            with self._http.stream(method, path, content=body, headers=headers) as reply:
+            with self._http.stream(method, path, content=body, headers=headers, timeout=timeout) as reply:
                 start = next(reply.iter_raw(_MAX_REPLY_BYTES), b"")
                 return httpx.Response(reply.status_code, headers=reply.headers, content=start)
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:

@@ -7,15 +7,15 @@ from typing import Annotated
 
 from msgspec import Meta, field, structs
 
-from topowatch.configfile import Settings, load_config
+from topowatch.configfile import Settings, load_config, with_absolute_paths
 from topowatch.errors import ConfigError
 from topowatch.fields import MAX_TEXT
 from topowatch.identity import read_site_key, short_name
 from topowatch.text import read_text
+from topowatch.urls import check_url, is_loopback
 from topowatch_agent.host import ACS_DIR
 from topowatch_agent.probes.config import ProbeConfig
 from topowatch_agent.published import runtime_directory
-from topowatch_agent.urls import check_url, is_loopback
 
 DEFAULT_PATH = "/etc/topowatch/agent.toml"
 TOKEN_NAME = "agent.token"
@@ -93,15 +93,9 @@ class AgentConfig(Settings, frozen=True):
 def load_agent_config(path: "str | os.PathLike[str]") -> AgentConfig:
     """The configuration with every path absolute, and the token and key found."""
     config, folder = load_config(path, AgentConfig), Path(path).absolute().parent
-    paths = {
-        "token_file": _secret(TOKEN_NAME, folder) or TOKEN_NAME,
-        "site_key_file": _secret(KEY_NAME, folder),
-    }
-    for key in config.__struct_fields__:
-        if key.endswith(("_file", "_dir", "_root")):
-            paths[key] = getattr(config, key) or paths.get(key)
-    absolute = {key: str(folder / os.path.expanduser(value)) for key, value in paths.items() if value}
-    return structs.replace(config, **absolute)
+    token_file = config.token_file or _secret(TOKEN_NAME, folder) or TOKEN_NAME
+    site_key_file = config.site_key_file or _secret(KEY_NAME, folder)
+    return with_absolute_paths(structs.replace(config, token_file=token_file, site_key_file=site_key_file), path)
 
 
 def _from_systemd(variable: str, default: str) -> str:

@@ -7,8 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from topowatch.api import parse_topology, read_topology
     from topowatch.errors import InputError, TopowatchError
+    from topowatch.library import parse_topology, read_topology
     from topowatch.problem import Problem
     from topowatch.topology import CLASSES, Gpu, Nic, Path, PathClass, Topology
     from topowatch.version import __version__
@@ -32,7 +32,7 @@ if not TYPE_CHECKING:  # a type checker would accept any name from a module that
 
     def __getattr__(name: str) -> object:
         if name in __all__:
-            for home in ("version", "errors", "topology", "api"):
+            for home in ("version", "errors", "topology", "library"):
                 if hasattr(module := import_module(f"topowatch.{home}"), name):
                     return getattr(module, name)
         raise AttributeError(f"module 'topowatch' has no attribute {name!r}")

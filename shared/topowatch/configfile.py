@@ -33,6 +33,16 @@ def load_config(path: "str | os.PathLike[str]", kind: type[SettingsT]) -> Settin
         raise ConfigError(f"{path}: {_explained(str(error), kind)}") from None
 
 
+def with_absolute_paths(settings: SettingsT, config_file: "str | os.PathLike[str]") -> SettingsT:
+    """A key that ends in `_file`, `_dir` or `_root` is a path, relative to the file that holds it."""
+    folder = os.path.dirname(os.path.abspath(config_file))
+    paths = {
+        key: getattr(settings, key) for key in settings.__struct_fields__ if key.endswith(("_file", "_dir", "_root"))
+    }
+    absolute = {key: os.path.join(folder, os.path.expanduser(path)) for key, path in paths.items() if path}
+    return msgspec.structs.replace(settings, **absolute)
+
+
 def _explained(message: str, kind: type[Settings]) -> str:
     problem, _, place = message.partition(" - at `$.")
     place = place.rstrip("`")

@@ -11,3 +11,7 @@ class InputError(TopowatchError):
 
 class ConfigError(TopowatchError):
     """A configuration, key or token file is missing or wrong."""
+
+
+class NotFoundError(InputError):
+    """No node, cohort or finding goes by that name."""

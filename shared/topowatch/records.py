@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from topowatch.compare.sheet import Fact
 from topowatch.drift.watch import SeriesView
 from topowatch.problem import Kind, Problem, Severity
 from topowatch.wire import SkipReason
@@ -59,6 +60,16 @@ class Silence(Author, frozen=True, kw_only=True):
 
     def covers(self, problem: Problem) -> bool:
         return self.kind in (None, problem.kind) and self.signature in (None, problem.signature)
+
+
+class Acceptance(Author, frozen=True, kw_only=True):
+    """A change that is accepted on every node of a cohort as it comes, until a date."""
+
+    signature: str
+    summary: str
+    until: float
+    facts: frozenset[Fact] = frozenset()
+    """Before and after the change: while it rolls out, neither side is an outlier."""
 
 
 class Flag(Struct, frozen=True, gc=False):

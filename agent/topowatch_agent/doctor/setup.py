@@ -8,13 +8,13 @@ from pathlib import Path
 from topowatch.errors import TopowatchError
 from topowatch.identity import node_id
 from topowatch.text import counted
+from topowatch.urls import is_loopback
 from topowatch_agent.client import Client, UnavailableError, trusted
 from topowatch_agent.config import AgentConfig
 from topowatch_agent.cycle import spool_of
 from topowatch_agent.doctor.check import Check
 from topowatch_agent.published import read_published
 from topowatch_agent.statedir import check_writable
-from topowatch_agent.urls import is_loopback
 
 
 def check_setup(config: AgentConfig) -> Iterator[Check]:

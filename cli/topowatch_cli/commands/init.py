@@ -10,9 +10,9 @@ from pathlib import Path
 from topowatch.errors import ConfigError, InputError
 from topowatch.identity import MIN_KEY_BYTES, read_site_key
 from topowatch.text import read_text
+from topowatch.urls import check_url
 from topowatch_agent.client import trusted
 from topowatch_agent.config import DEFAULT_PATH, KEY_NAME, TOKEN_NAME
-from topowatch_agent.urls import check_url
 
 EXAMPLE = "topowatch init --collector https://collector.example.org:9473 --ca-file site-ca.pem --directory site"
 

@@ -9,8 +9,7 @@ from topowatch.errors import InputError
 from topowatch.fields import MAX_GPUS, address_order, pci_address
 from topowatch.formats.hwloc_gpus import gpu_listings, info
 from topowatch.formats.matrix import whole_number
-from topowatch.formats.sysfs.pci import Role
-from topowatch.formats.sysfs.pci import _role as pci_role
+from topowatch.formats.sysfs.pci import Role, role_of
 from topowatch.formats.xml_document import Element, parse_document
 from topowatch.inventory import Adapter, Inventory, NumaNode, PciFunction, PciTree, Port, PortState, Processors
 
@@ -111,7 +110,7 @@ def _places(holder: Element, bridges: tuple[_Place, ...], locality: Element) -> 
 
 
 def _role(place: _Place, version: str) -> Role | None:
-    return "nic" if _adapters(place, version) else pci_role(place.address, *_class_and_id(place.element), None, ())
+    return "nic" if _adapters(place, version) else role_of(place.address, *_class_and_id(place.element), None, ())
 
 
 def _adapters(place: _Place, version: str) -> list[Element]:

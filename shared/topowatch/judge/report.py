@@ -9,7 +9,6 @@ from topowatch.compare.sheet import Sheet
 from topowatch.devices import filled
 from topowatch.drift import watch as detector
 from topowatch.faults import still_standing
-from topowatch.faults.scene import Scene
 from topowatch.judge.review import review
 from topowatch.judge.state import Cohort, Configuration, Epoch, NodeState, Outcome
 from topowatch.text import counted

@@ -18,21 +18,28 @@ from topowatch.inventory import Inventory, Machine
 from topowatch.judge.link_errors import LinkErrors
 from topowatch.pcitree import Tree
 from topowatch.problem import Problem
-from topowatch.records import NOBODY, Author, Event, EventType, Finding, Silence
+from topowatch.records import NOBODY, Acceptance, Author, Event, EventType, Finding, Silence
 from topowatch.wire import Failure, SkipReason, Versions, digest
 
 
 class Configuration:
     """An inventory, classified once for all the nodes that have it."""
 
-    def __init__(self, body: bytes) -> None:
+    def __init__(self, inventory: Inventory, body: bytes) -> None:
+        self.inventory, self._body, self.digest = inventory, body, digest(body)
+        self.topology = classify(inventory)
+        self.sheet = sheet_of(inventory, self.topology)
+
+    @classmethod
+    def decode(cls, body: bytes) -> Configuration:
         try:
-            self.inventory = msgspec.json.decode(body, type=Inventory)
+            return cls(msgspec.json.decode(body, type=Inventory), body)
         except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
             raise InputError(f"not an inventory: {error}") from None
-        self.body, self.digest = body, digest(body)
-        self.topology = classify(self.inventory)
-        self.sheet = sheet_of(self.inventory, self.topology)
+
+    def encode(self) -> bytes:
+        """As it came, so that fields from a newer agent are there after an upgrade."""
+        return self._body
 
     @cached_property
     def scene(self) -> Scene:
@@ -87,16 +94,6 @@ class NodeState(Struct, kw_only=True, omit_defaults=True):
     """The open ones, by kind and cause."""
 
 
-class Acceptance(Author, frozen=True, kw_only=True):
-    """A change that is accepted on every node of a cohort as it comes, until a date."""
-
-    signature: str
-    summary: str
-    until: float
-    facts: frozenset[Fact] = frozenset()
-    """Before and after the change: while it rolls out, neither side is an outlier."""
-
-
 class Cohort(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     policy: int = 0
@@ -133,3 +130,8 @@ class Outcome(Struct):
         self.events.append(
             Event(time=time, type=kind, summary=summary, node=node, finding=finding, inventory=inventory, **details)
         )
+
+    def extend(self, other: Outcome) -> None:
+        self.events += other.events
+        self.findings |= other.findings
+        self.samples += other.samples

@@ -40,7 +40,8 @@ class Gate:
         if isinstance(value, Struct):
             return self.clean(value)
         if isinstance(value, tuple | list):
-            return tuple(self._value(item, versions) for item in value)
+            # From a generator, Python 3.10 makes an empty tuple that is not `()`, and msgspec would then encode it.
+            return tuple([self._value(item, versions) for item in value])
         return value
 
     def _distinct(self, original: str, scrubbed: str) -> str:

@@ -1,8 +1,13 @@
 """The kernel's one-value files. Any of them may be missing or fail to read, which gives None."""
 
+from __future__ import annotations
+
 import os
 import re
-from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 SETTLING_SECONDS = 600
 

@@ -42,7 +42,7 @@ def read_pci(root: Path, exclude: Collection[str] = (), gpu_vendors: Collection[
         folder = function_folder(root, address)
         identity = None if address in unread else _identity(folder)
         driver = link_name(folder, "driver")
-        role = _role(address, *identity, driver, gpu_vendors) if identity else _DRIVER_ROLES.get(driver)
+        role = role_of(address, *identity, driver, gpu_vendors) if identity else _DRIVER_ROLES.get(driver)
         role = "nic" if address in nics else role
         if (role or not identity) and is_virtual_function(folder):
             unread.discard(address)
@@ -76,7 +76,7 @@ def _identity(folder: str) -> tuple[str, str] | None:
     return (found[1], f"{found[2]}:{found[3]}") if found else None
 
 
-def _role(address: str, kind: str, pci_id: str, driver: str | None, gpu_vendors: Collection[str]) -> Role | None:
+def role_of(address: str, kind: str, pci_id: str, driver: str | None, gpu_vendors: Collection[str]) -> Role | None:
     vendor = GPU_VENDORS.get(pci_id[:4])
     if kind.startswith("03"):
         built_in = pci_id == _BMC_DISPLAY or (vendor, address) == ("intel", _INTEL_INTEGRATED)

@@ -1,0 +1,195 @@
+"""The fleet pass: what one node's report cannot settle. It works over what changed, and may be repeated at any time."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from msgspec import structs
+from sqlalchemy import select, update
+
+from topowatch.compare.differences import departures
+from topowatch.compare.norm import norm_of
+from topowatch.compare.sheet import Sheet
+from topowatch.drift.blame import blame
+from topowatch.drift.state import DAY
+from topowatch.drift.watch import cohort_norms
+from topowatch.judge.state import Cohort, NodeState, Outcome
+from topowatch.records import NodeSummary
+from topowatch_collector.site import Site
+from topowatch_collector.store import history, samples, schema
+
+NORM_SAMPLE = 300
+"""How many of a cohort's nodes its bandwidth statistics are taken from."""
+SECONDS_PER_NODE_READ = 0.1
+"""Work that reads many nodes' states waits this long for each before it is repeated, beyond the first few dozen."""
+FREE_READS = 50
+LONGEST_PAUSE = 300
+HEARTBEAT_SECONDS, OUTAGE_SECONDS = 10, 60
+TIDY_SECONDS = 3600
+
+
+class FleetPass:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._baselines: dict[str, Counter[str]] = defaultdict(Counter)
+        self._reported: set[str] = set()
+        self._new_baselines: set[str] = set()
+        self._new_samples: set[str] = set()
+        self._new_pairs = False
+        self._swept: dict[str, int] = {}
+        self._not_before: dict[str, float] = {}
+        self._listening_since = 0.0
+        self.last_run = 0.0
+        site.view.followers.append(self._follow)
+
+    def run(self) -> None:
+        site = self._site
+        site.view.refresh()
+        with site.database.fleet_turn() as ours:
+            if ours:
+                self._beat()
+                for name in site.view.cohort_names():
+                    self._update_cohort(name)
+                self._judge_under_new_policies()
+                self._assign_blame()
+                self._find_silent()
+                self._tidy()
+        site.view.refresh()
+        self.last_run = site.clock()
+
+    def _follow(self, earlier: NodeSummary | None, now: NodeSummary | None) -> None:
+        if not (earlier and now and (earlier.cohort, earlier.baseline) == (now.cohort, now.baseline)):
+            for summary, step in (earlier, -1), (now, 1):
+                if summary:
+                    self._baselines[summary.cohort][summary.baseline] += step
+                    self._new_baselines.add(summary.cohort)
+        if now:
+            self._reported.add(now.node)
+            if now.last_probe != (earlier and earlier.last_probe):
+                self._new_samples.add(now.cohort)
+                self._new_pairs |= now.last_pairs is not None
+
+    def _due(self, task: str, pause: float) -> bool:
+        now = self._site.clock()
+        # A clock that was set back must not hold the task up.
+        if now < self._not_before.get(task, 0) <= now + pause:
+            return False
+        self._not_before[task] = now + pause
+        return True
+
+    def _beat(self) -> None:
+        """Notes since when some collector has been taking reports: nodes are not silent while nobody listens."""
+        if self._due("heartbeat", HEARTBEAT_SECONDS):
+            now, row = self._site.clock(), schema.site.c
+            with self._site.database.writing() as connection:
+                last, since = connection.execute(select(row.heartbeat, row.listening_since)).one()
+                self._listening_since = since if abs(now - last) < OUTAGE_SECONDS else now
+                connection.execute(update(schema.site).values(heartbeat=now, listening_since=self._listening_since))
+
+    def _update_cohort(self, name: str) -> None:
+        site, now = self._site, self._site.clock()
+        cohort = site.view.cohort(name)
+        if _without_expired(cohort, now) != cohort:
+            site.amend_cohort(name, lambda stored: _without_expired(stored, now))
+        if name in self._new_baselines or self._swept.get(name) != cohort.policy:
+            with site.view.lock:
+                self._new_baselines.discard(name)
+                counts = self._baselines[name] = +self._baselines[name]
+                baselines = list(counts.items())
+            norm = norm_of({self._site.store.sheet(digest): count for digest, count in baselines})
+            if not cohort.pinned and _facts(norm) != _facts(cohort.norm):
+                site.amend_cohort(name, lambda stored: stored if stored.pinned else structs.replace(stored, norm=norm))
+        sample_size = min(len(site.view.members.get(name, ())), NORM_SAMPLE)
+        if name in self._new_samples and self._due(f"norms {name}", _pause(sample_size)):
+            self._new_samples.discard(name)
+            probed = (summary.node for summary in site.view.summaries(name) if summary.last_probe)
+            norms = cohort_norms(state.watch for state in site.states(heapq.nsmallest(NORM_SAMPLE, probed)))
+            site.amend_cohort(name, lambda stored: structs.replace(stored, bandwidth=norms))
+
+    def _judge_under_new_policies(self) -> None:
+        view = self._site.view
+        with view.lock:
+            reported, self._reported = self._reported, set()
+            candidates = [view.nodes[node] for node in reported if node in view.nodes]
+        policies = {name: view.cohort(name).policy for name in view.cohort_names()}
+        for name, policy in policies.items():
+            if self._swept.get(name) != policy:
+                candidates += view.summaries(name)
+        self._site.review(sorted(self._affected(candidates)))
+        self._swept = policies
+
+    def _affected(self, summaries: Iterable[NodeSummary]) -> set[str]:
+        """A new policy can only matter to a node that has findings or differs from the norm."""
+        affected, differs = set(), {}
+        for summary in summaries:
+            cohort = self._site.view.cohort(summary.cohort)
+            if summary.policy != cohort.policy:
+                if (key := (cohort.name, summary.known)) not in differs:
+                    differs[key] = cohort.norm and departures(cohort.norm, self._site.store.sheet(summary.known))
+                if summary.flags or differs[key]:
+                    affected.add(summary.node)
+        return affected
+
+    def _assign_blame(self) -> None:
+        if not self._new_pairs:
+            return
+        paired = [summary.node for summary in self._site.view.summaries() if summary.last_pairs]
+        if not self._due("blame", _pause(len(paired))):
+            return
+        self._new_pairs = False
+        states = {state.node: (state.watch, state.verdicts) for state in self._site.states(paired)}
+        verdicts = blame({node: watch for node, (watch, _) in states.items()})
+
+        def hand_down(state: NodeState, _cohort: Cohort, _outcome: Outcome) -> None:
+            state.verdicts = verdicts.get(state.node, ())
+
+        self._site.review([node for node, (_, held) in states.items() if held != verdicts.get(node, ())], hand_down)
+
+    def _find_silent(self) -> None:
+        now, allowed = self._site.clock(), self._site.config.stale_after_intervals
+
+        def overdue(last_report: float, interval: float) -> bool:
+            return now - max(last_report, self._listening_since) > allowed * interval
+
+        def mark(state: NodeState, _cohort: Cohort, _outcome: Outcome) -> None:
+            state.stale = state.stale or overdue(state.received, state.interval)
+
+        summaries = self._site.view.summaries()
+        if self._due("silent", min(len(summaries) / 25_000, 3)):
+            late = (s for s in summaries if now - s.last_report > s.interval and not s.stale)
+            due = {s.node for s in late if overdue(s.last_report, s.interval)}
+            due.update(s.node for s in summaries if s.silenced_until and s.silenced_until <= now)
+            self._site.review(sorted(due), mark)
+
+    def _tidy(self) -> None:
+        site, now = self._site, self._site.clock()
+        if self._due("tidy", TIDY_SECONDS):
+            with site.database.writing() as connection:
+                if samples.fold(connection, now - site.config.sample_days * DAY):
+                    del self._not_before["tidy"]
+                else:
+                    history.forget(connection, now - site.config.history_days * DAY)
+
+    def start_over(self) -> None:
+        """After a pass that failed half way, looks at everything again."""
+        names = self._site.view.cohort_names()
+        self._new_baselines.update(names)
+        self._new_samples.update(names)
+        self._new_pairs = True
+        self._swept, self._not_before = {}, {}
+
+
+def _pause(nodes_read: int) -> float:
+    return min(max(0, nodes_read - FREE_READS) * SECONDS_PER_NODE_READ, LONGEST_PAUSE)
+
+
+def _facts(sheet: Sheet | None) -> object:
+    return sheet and sheet.facts
+
+
+def _without_expired(cohort: Cohort, now: float) -> Cohort:
+    return structs.replace(
+        cohort,
+        acceptances=tuple(rule for rule in cohort.acceptances if rule.until > now),
+        silences=tuple(rule for rule in cohort.silences if rule.until > now),
+    )

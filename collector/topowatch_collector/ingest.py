@@ -1,0 +1,86 @@
+"""Commits reports. Batches that wait at the same time share one transaction, and so one sync of the disk."""
+
+import logging
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from topowatch.drift.watch import is_suspect
+from topowatch.errors import InputError, NotFoundError, TopowatchError
+from topowatch.judge.report import is_replay, new_state, take_report
+from topowatch.judge.state import Configuration, Outcome
+from topowatch.wire import Batch, Receipt, digest
+from topowatch_collector.site import Site
+from topowatch_collector.store.changes import Changes
+
+log = logging.getLogger(__name__)
+
+
+class FleetFullError(TopowatchError):
+    """A new node would be one more than `max_nodes`."""
+
+
+class Taken(NamedTuple):
+    receipt: Receipt
+    reports: int = 0
+    """How many were new."""
+
+
+def ingest(site: Site, batches: Sequence[Batch]) -> list[Taken | Exception]:
+    """One batch's failure is its own. A failure of the database is raised, and then nothing is committed."""
+    results: list[Taken | Exception] = []
+    with site.changing(nodes=(batch.reports[0].node for batch in batches)) as changes:
+        for batch in batches:
+            try:
+                results.append(_take(site, changes, batch))
+            except TopowatchError as error:
+                results.append(error)
+            except SQLAlchemyError:
+                raise
+            except Exception as error:
+                log.exception("could not judge a report of %s", batch.reports[0].node)
+                results.append(error)
+    return results
+
+
+def _take(site: Site, changes: Changes, batch: Batch) -> Taken:
+    node, now = batch.reports[0].node, site.clock()
+    if any(report.node != node for report in batch.reports):
+        raise InputError("a batch must hold one node's reports")
+    state = changes.find(node)
+    if not state and len(site.view.nodes) >= site.config.max_nodes:
+        raise FleetFullError(f"the fleet has max_nodes = {site.config.max_nodes} nodes; retire some, or raise it")
+    fresh = [report for report in batch.reports if not (state and is_replay(state, report))]
+    configurations = {name: _configuration(changes, batch, name) for name in {report.inventory for report in fresh}}
+    if missing := tuple(sorted(name for name, found in configurations.items() if not found)):
+        return Taken(Receipt(missing))
+    outcome, taken = Outcome(), 0
+    for report in fresh:
+        configuration = configurations[report.inventory]
+        assert configuration
+        # The node's clock may be hours off, but it does tell how long the report waited in the spool.
+        time = now - min(max(batch.sent - report.time, 0), site.config.history_days * 86400)
+        state = state or new_state(node, configuration, time)
+        if not is_replay(state, report):
+            state.received = now
+            take_report(state, report, configuration, site.view.cohort, time, outcome)
+            changes.keep(configuration)
+            taken += 1
+    assert state
+    if taken:
+        changes.put(state)
+        changes.outcome.extend(outcome)
+    return Taken(Receipt(suspect=is_suspect(state.watch)), taken)
+
+
+def _configuration(changes: Changes, batch: Batch, name: str) -> Configuration | None:
+    try:
+        return changes.configuration(name)
+    except NotFoundError:
+        if name not in batch.inventories:
+            return None
+    body = bytes(batch.inventories[name])
+    if digest(body) != name:
+        raise InputError(f"the inventory sent as {name} has another hash")
+    return Configuration.decode(body)

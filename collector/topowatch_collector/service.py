@@ -1,0 +1,66 @@
+"""A running collector's parts, and the thread that keeps them up to date."""
+
+import logging
+import threading
+from collections.abc import Iterator
+
+from prometheus_client import generate_latest
+from sqlalchemy.exc import DBAPIError
+
+from topowatch_collector.fleetpass import FleetPass
+from topowatch_collector.intake import Intake
+from topowatch_collector.metrics.families import NODE_FAMILIES, SERIES_FAMILIES
+from topowatch_collector.metrics.nodes import NodeMetrics
+from topowatch_collector.metrics.service import ServiceMetrics
+from topowatch_collector.site import Site
+from topowatch_collector.store.database import cause_of
+
+PASS_SECONDS = 1.0
+log = logging.getLogger(__name__)
+
+
+class Service:
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self.intake = Intake(site)
+        self.fleet_pass = FleetPass(site)
+        self.own_metrics = ServiceMetrics(site, self.intake, self.fleet_pass)
+        families = NODE_FAMILIES + (SERIES_FAMILIES if site.config.per_device_series else ())
+        self._node_metrics = NodeMetrics(site.view, families)
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._keep_up, name="fleet-pass", daemon=True)
+        self.trouble: str | None = None
+        """Why the latest fleet pass failed."""
+        site.view.refresh()
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._thread.join()
+        self.intake.close()
+        self.site.database.close()
+
+    def metrics(self) -> Iterator[bytes]:
+        yield generate_latest(self.own_metrics.registry)
+        yield from self._node_metrics.texts()
+
+    def _keep_up(self) -> None:
+        while True:
+            try:
+                self.site.tokens.refresh()
+                self.fleet_pass.run()
+                self.trouble = None
+            except Exception as error:
+                self._note(error)
+                self.fleet_pass.start_over()
+            if self._stopping.wait(PASS_SECONDS):
+                return
+
+    def _note(self, error: Exception) -> None:
+        from_database = isinstance(error, DBAPIError)
+        trouble = cause_of(error) if isinstance(error, DBAPIError) else repr(error)
+        if trouble != self.trouble:
+            log.error("the fleet pass failed: %s", trouble, exc_info=not from_database)
+        self.trouble = trouble

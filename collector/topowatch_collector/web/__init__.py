@@ -1,0 +1,1 @@
+"""HTTP: who may ask, the API, and the server."""
