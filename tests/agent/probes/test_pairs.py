@@ -59,6 +59,7 @@ def test_any_spelling_of_a_host_list_gives_the_same_schedule(spelling):
     [
         ("gpu[1-", "not one such as"),
         ("gpu1", "names 1"),
+        ("gpu[1-9999999]", "a range of over"),
         ("gpu[2-3]", "gpu1, is not in"),
         ("gpu1.a,gpu1.b", "exactly once"),
     ],

@@ -1,5 +1,6 @@
 """Who meets whom. Every node works it out alike from the host list alone."""
 
+import re
 from dataclasses import dataclass
 
 from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
@@ -39,6 +40,10 @@ def partner_seat(seat: int, count: int, round_number: int) -> int:
 
 def read_roster(host_list: str, name: str, rounds: int, site_key: bytes) -> Roster:
     """`name` is this node's, as the list has it or with another domain."""
+    # NodeSet holds every number of a range, so a slip of the finger could fill the memory of every node.
+    ranges = re.findall(r"[\[,]([0-9]{1,30})-([0-9]{1,30})", host_list)
+    if any(int(last) - int(first) >= MAX_HOSTS for first, last in ranges):
+        raise InputError(f"the host list has a range of over {MAX_HOSTS:,} nodes")
     try:
         nodes = NodeSet(",".join(host_list.replace(",", " ").split()), resolver=RESOLVER_NOGROUP)
     except NodeSetException as error:
