@@ -76,7 +76,7 @@ class Client:
             self._http = httpx.Client(
                 base_url=url,
                 headers={
-                    "Authorization": f"Bearer {token}",
+                    **({"Authorization": f"Bearer {token}"} if token else {}),
                     "User-Agent": f"topowatch/{__version__}",
                     "Accept-Encoding": "identity",
                 },
@@ -132,21 +132,20 @@ class Client:
         """One call of the API: a POST where there is a body. The collector's refusal becomes the error's message."""
         content = None if body is None else gzip.compress(msgspec.json.encode(body), 1)
         address = f"api/v1/{path}?{urlencode(msgspec.to_builtins(query) or {})}".removesuffix("?")
-        reply = self._request("GET" if content is None else "POST", address, content, _API_TIMEOUT)
+        reply = self._request("GET" if content is None else "POST", address, content, whole=True)
         with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
             if reply.status_code == 200:
                 return msgspec.json.decode(reply.content, type=answer)
             raise CallError(msgspec.json.decode(reply.content, type=_Refusal).error, reply.status_code)
         raise self._unavailable(reply)
 
-    def _request(
-        self, method: str, path: str, body: bytes | None = None, timeout: httpx.Timeout = _TIMEOUT
-    ) -> httpx.Response:
+    def _request(self, method: str, path: str, body: bytes | None = None, *, whole: bool = False) -> httpx.Response:
+        timeout = _API_TIMEOUT if whole else _TIMEOUT
         headers = {"Content-Type": "application/json", "Content-Encoding": "gzip"} if body else {}
         try:
             with self._http.stream(method, path, content=body, headers=headers, timeout=timeout) as reply:
-                start = next(reply.iter_raw(_MAX_REPLY_BYTES), b"")
-                return httpx.Response(reply.status_code, headers=reply.headers, content=start)
+                content = b"".join(reply.iter_raw()) if whole else next(reply.iter_raw(_MAX_REPLY_BYTES), b"")
+                return httpx.Response(reply.status_code, headers=reply.headers, content=content)
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
             remedy = _BAD_CERTIFICATE if "CERTIFICATE_VERIFY_FAILED" in str(error) else _UNREACHABLE
             raise UnavailableError(f"{self.url}: {str(error) or type(error).__name__}", remedy) from None
