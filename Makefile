@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run demo test test-all lint bench lab
+.PHONY: run demo test test-all lint bench lab wheels
 
 run: .venv/installed
 	$(BIN)/topowatch up
@@ -20,6 +20,18 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+lab: .venv/installed .lab/root.img
+	$(BIN)/pytest -v -x --durations=0 tests/lab/stories.py
+
+.lab/root.img: tests/lab/build-image.sh
+	$< $(@D)
+
+# For the Python version and the architecture of $(PYTHON), which must be the cluster's.
+wheels:
+	rm -rf dist/wheels
+	$(PYTHON) -m venv --clear build/wheels
+	build/wheels/bin/pip wheel --quiet --wheel-dir dist/wheels ".[collector,postgres]"
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
