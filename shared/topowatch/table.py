@@ -62,7 +62,7 @@ class Table(NamedTuple):
         """Unix seconds, from numbers or ISO dates. A date with no zone is in UTC."""
         with suppress(InputError):
             return self.numbers(column)
-        return self._converted(column, _seconds, "Unix seconds or an ISO date such as 2026-01-31 14:00")
+        return self._converted(column, unix_seconds, "Unix seconds or an ISO date such as 2026-01-31 14:00")
 
     def _number_style(self, column: str) -> tuple[re.Pattern[str], str, str]:
         """The first cell that only one style can read decides for the column."""
@@ -154,7 +154,7 @@ def _ungrouped(cell: str) -> str:
     return re.sub(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))", "", cell)
 
 
-def _seconds(cell: str) -> float:
+def unix_seconds(cell: str) -> float:
     found = _DATE.fullmatch(cell)
     if not found:
         return float(cell)
