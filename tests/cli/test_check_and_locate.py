@@ -40,6 +40,23 @@ def test_check_gives_one_line_and_a_nagios_code(on_node, knobs, status, start):
     assert (done.status, done.out[: len(start)], done.out.count("\n"), done.err) == (status, start, 1, "")
 
 
+@pytest.mark.parametrize(
+    ("knobs", "status", "start"),
+    [
+        ({}, 0, "OK: "),
+        ({"acs": {"switch0"}}, 0, "WARNING: "),
+        ({"links": {"gpu3": 17}}, 1, "CRITICAL: GPU3: "),
+        ({"tool": "fails", "widths": {"nic0": 8}}, 1, "CRITICAL: mlx5_0: "),
+        ({"tool": "fails"}, 3, "UNKNOWN: nvidia-smi failed"),
+        ({"tool": "fails", "acs": {"switch0"}}, 3, "UNKNOWN: "),
+        ({"tool": "missing"}, 3, "UNKNOWN: no tool on PATH"),
+    ],
+)
+def test_pass_fail_passes_only_a_node_that_was_seen_to_have_no_critical_fault(on_node, knobs, status, start):
+    done = on_node("check", "--pass-fail", **knobs)
+    assert (done.status, done.out[: len(start)]) == (status, start)
+
+
 def test_check_leaves_out_excluded_devices(on_node):
     assert on_node("check", settings='exclude_devices = ["0000:58:00.0"]', links={"gpu3": 17}).status == 0
 

@@ -3,7 +3,7 @@
 import argparse
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from topowatch.classify import classify
 from topowatch.errors import TopowatchError
@@ -15,10 +15,13 @@ from topowatch_cli.onnode import add_config_flag, this_host
 from topowatch_cli.output import add_json_flag, print_json, print_line
 
 EXAMPLE = """topowatch check
-topowatch check --config /etc/topowatch/agent.toml --json"""
+topowatch check --config /etc/topowatch/agent.toml --json
+topowatch check --pass-fail         # for node-problem-detector and NHC"""
 
 Status = Literal["OK", "WARNING", "CRITICAL", "UNKNOWN"]
 EXIT_STATUS: dict[Status, int] = {"OK": 0, "WARNING": 1, "CRITICAL": 2, "UNKNOWN": 3}
+PASS_FAIL: dict[Status, int] = {"OK": 0, "WARNING": 0, "CRITICAL": 1, "UNKNOWN": 3}
+"""node-problem-detector reads 1 as a problem and 2 as unknown, so Nagios's codes would hide the critical faults."""
 WORST_FIRST: tuple[Status, ...] = ("CRITICAL", "WARNING", "UNKNOWN")
 
 
@@ -32,20 +35,39 @@ class Verdict(Struct):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_flag(parser)
+    parser.add_argument(
+        "--pass-fail",
+        action="store_true",
+        help="exit 1 for a critical fault, 3 where one could have gone unseen, and else 0, also for a warning",
+    )
     add_json_flag(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     try:
         verdict = judge(observe(this_host(args.config)))
-    except TopowatchError as error:
+    except (TopowatchError, OSError) as error:
         # The usual status 2 would read as CRITICAL, and a typing mistake would drain every node.
         verdict = Verdict("UNKNOWN", " ".join(str(error).splitlines()))
+    if args.pass_fail:
+        verdict = unknown_if_blind(verdict)
     if args.json:
         print_json(verdict)
     else:
         print_line(f"{verdict.status}: {verdict.summary}")
-    return EXIT_STATUS[verdict.status]
+    return (PASS_FAIL if args.pass_fail else EXIT_STATUS)[verdict.status]
+
+
+def unknown_if_blind(verdict: Verdict) -> Verdict:
+    """A pass puts a node back to work, so neither a warning nor a missing vendor tool may stand in for health."""
+    if verdict.status in ("CRITICAL", "UNKNOWN"):
+        return verdict
+    if verdict.failures:
+        return structs.replace(verdict, status="UNKNOWN")
+    if "direct-links" in verdict.unobserved:
+        summary = f"no tool on PATH shows the direct links between GPUs; {verdict.summary}"
+        return structs.replace(verdict, status="UNKNOWN", summary=summary)
+    return verdict
 
 
 def judge(seen: Observation) -> Verdict:
