@@ -79,6 +79,7 @@ class Flag(Struct, frozen=True, gc=False):
     severity: Severity
     signature: str
     silenced: bool
+    devices: tuple[str, ...] = ()
 
 
 class NodeSummary(Struct, frozen=True, kw_only=True, gc=False):

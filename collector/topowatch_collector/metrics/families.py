@@ -33,7 +33,8 @@ def _open(name: str, help: str, *kinds: Kind) -> Family:
 
 def _findings(source: tuple[str, tuple[Flag, ...]]) -> Iterable[Reading]:
     cohort, flags = source
-    return Counter((cohort, f.kind, f.severity, f.signature) for f in flags if not f.silenced).items()
+    heard = (flag for flag in flags if not flag.silenced)
+    return Counter((cohort, f.kind, f.severity, f.signature, ",".join(sorted(f.devices))) for f in heard).items()
 
 
 def _last_probe(source: tuple[float | None, str | None, float]) -> Iterable[Reading]:
@@ -70,7 +71,7 @@ NODE_FAMILIES = (
         "Open findings that are not silenced.",
         attrgetter("cohort", "flags"),
         _findings,
-        ("cohort", "kind", "severity", "signature"),
+        ("cohort", "kind", "severity", "signature", "devices"),
     ),
     Family(
         "node_unobserved",

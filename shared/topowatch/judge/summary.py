@@ -7,7 +7,8 @@ from topowatch.records import Flag, NodeSummary, Status
 
 def summary_of(state: NodeState, cohort: Cohort, *, with_series: bool) -> NodeSummary:
     topology = state.configuration.topology
-    flags = tuple(Flag(f.kind, f.severity, f.signature, f.silenced_until is not None) for f in state.findings.values())
+    findings = state.findings.values()
+    flags = tuple(Flag(f.kind, f.severity, f.signature, f.silenced_until is not None, f.devices) for f in findings)
     return NodeSummary(
         node=state.node,
         cohort=state.cohort,
