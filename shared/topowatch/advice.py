@@ -1,7 +1,8 @@
 """Next steps that more than one rule gives."""
 
 LOST_DEVICE = (
-    "Look for Xid 79 or AER errors in `dmesg`, then power-cycle the node. If it stays away, reseat or replace it."
+    "Look in `dmesg` for AER errors, or a GPU's Xid 79, then power-cycle the node. "
+    "If the device stays away, reseat or replace it."
 )
 DRIVER = "Look for `RmInitAdapter`, Xid or amdgpu errors in `dmesg`, then reset the GPU or reboot."
 DIRECT_LINK = (
