@@ -2,8 +2,10 @@
 
 import gc
 import logging
+import resource
 import socket
 import ssl
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -14,7 +16,9 @@ from topowatch.urls import is_loopback
 from topowatch_collector.config import CollectorConfig
 from topowatch_collector.service import Service
 from topowatch_collector.site import Site
+from topowatch_collector.store.database import Database, default_url
 from topowatch_collector.web.app import create_app
+from topowatch_collector.web.connections import BoundedProtocol
 
 log = logging.getLogger(__name__)
 
@@ -31,9 +35,13 @@ class Server:
                 "or site_provides_tls = true if a proxy or the site provides it"
             )
         _check_certificate(config)
-        self.site = Site(state_dir, config)
-        app = create_app(Service(self.site), open_to_loopback=local and not config.site_provides_tls)
-        self._socket = _listen(host, port)
+        with ExitStack() as held:
+            self._socket = held.enter_context(_listen(host, port))
+            state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+            held.enter_context(Database(config.database or default_url(state_dir)).claimed())
+            self.site = Site(state_dir, config)
+            app = create_app(Service(self.site), open_to_loopback=local and not config.site_provides_tls)
+            self._held = held.pop_all()
         shown_host = config.listen.rpartition(":")[0] or "0.0.0.0"
         self.url = f"{'https' if config.tls_cert_file else 'http'}://{shown_host}:{self._socket.getsockname()[1]}"
         options = uvicorn.Config(
@@ -46,6 +54,7 @@ class Server:
             access_log=False,
             proxy_headers=False,
             server_header=False,
+            http=BoundedProtocol,
             ws="none",
             timeout_graceful_shutdown=10,
         )
@@ -55,10 +64,18 @@ class Server:
         """Until `stop`, or in the main thread until SIGTERM or SIGINT."""
         log.info("listening on %s with %s nodes in %s", self.url, len(self.site.view.nodes), self.site.database)
         gc.freeze()
-        self._server.run([self._socket])
+        _allow_many_connections()
+        with self._held:
+            self._server.run([self._socket])
 
     def stop(self) -> None:
         self._server.should_exit = True
+
+
+def _allow_many_connections() -> None:
+    with suppress(OSError, ValueError):
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def _address(listen: str) -> tuple[str, int]:
