@@ -23,6 +23,7 @@ from topowatch_cli.topo_view import Group, group_line, print_topology, totals
 
 EXAMPLE = """topowatch topo
 nvidia-smi topo -m | topowatch topo --input - --group 0,1
+topowatch topo --svg > node.svg
 topowatch topo --group CUDA_VISIBLE_DEVICES --require direct-link && ./train"""
 
 
@@ -45,12 +46,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"exit 1 unless the group (default: all shown) is this good; best first: {', '.join(CLASSES[:-1])}",
     )
     parser.add_argument("--visible", action="store_true", help="show only the GPUs that this environment selects")
-    add_json_flag(parser)
+    output = parser.add_mutually_exclusive_group()
+    add_json_flag(output)
+    output.add_argument("--svg", action="store_true", help="print a drawing of the node as SVG, with its faults marked")
 
 
 def run(args: argparse.Namespace) -> int:
     origin, inventory = _load(args.input, None if args.vendor == "auto" else args.vendor)
-    node = classify(inventory, judge=args.json or not args.require)
+    node = classify(inventory, judge=args.json or args.svg or not args.require)
     shown = _only(node, visible_gpus(node, os.environ)) if args.visible else node
     group = None
     if args.group is not None:
@@ -59,11 +62,19 @@ def run(args: argparse.Namespace) -> int:
         group = _judge(node, [gpu.name for gpu in shown.gpus], args.require)
     if args.json:
         print_json({"input": origin, **msgspec.to_builtins(shown), "totals": totals(shown), "group": group})
+    elif args.svg:
+        _print_drawing(shown)
     elif group and args.require:
         print_line(*group_line(group))
     else:
         print_topology(shown, origin, group)
     return 1 if group and group.met is False else 0
+
+
+def _print_drawing(node: Topology) -> None:
+    from topowatch.drawing.picture import draw
+
+    print(draw(node, node.findings, listed=True).encode("ascii", "xmlcharrefreplace").decode(), end="")
 
 
 def _load(paths: list[str] | None, vendor: Vendor | None) -> tuple[str, Inventory]:

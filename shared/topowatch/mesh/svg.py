@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from topowatch import svg
 from topowatch.mesh.layout import Mesh
 from topowatch.mesh.picture import HOT_SHARE, LEGEND, TRAFFIC_LEGEND, port_labels, title
 from topowatch.mesh.traffic import Traffic, short_count
@@ -29,11 +30,8 @@ def draw_svg(pictures: Sequence[tuple[Mesh, Traffic]]) -> str:
     parts += [_text(MARGIN, top + line * ROW, text, "start") for line, text in enumerate(legend)]
     width = max(640, *(_corner(mesh, mesh.size[0], 0)[0] for mesh, _ in pictures))
     height = top + len(legend) * ROW
-    opening = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" '
-        'font-family="sans-serif" font-size="11" role="img"><title>Arm CMN mesh</title>'
-    )
-    return "\n".join([opening, '<rect width="100%" height="100%" fill="#ffffff"/>', *parts, "</svg>", ""])
+    parts.insert(0, '<rect width="100%" height="100%" fill="#ffffff"/>')
+    return svg.document(width, height, "Arm CMN mesh", parts, font_family="sans-serif", font_size=11)
 
 
 def _corner(mesh: Mesh, x: int, y: int) -> tuple[int, int]:
@@ -98,4 +96,4 @@ def _count(x: float, y: float, flits: int | None, busiest: int, anchor: str) -> 
 
 
 def _text(x: float, y: float, text: str, anchor: str = "middle", colour: str = "#1c2126") -> str:
-    return f'<text x="{x}" y="{y + 4}" text-anchor="{anchor}" fill="{colour}">{text}</text>'
+    return svg.text(x, y, text, text_anchor=anchor, fill=colour)
