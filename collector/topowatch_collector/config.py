@@ -21,3 +21,4 @@ class CollectorConfig(Settings, frozen=True):
     sample_days: Days = 30
     history_days: Days = 400
     max_nodes: Annotated[int, Meta(ge=1)] = 200_000
+    max_growth_gib_per_day: Annotated[float, Meta(gt=0)] = 8.0

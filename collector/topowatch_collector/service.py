@@ -1,11 +1,12 @@
-"""A running collector's parts, and the thread that keeps them up to date."""
+"""A running collector's parts, and the threads that keep them up to date."""
 
 import logging
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 
 from prometheus_client import generate_latest
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from topowatch_collector.fleetpass import FleetPass
 from topowatch_collector.intake import Intake
@@ -14,6 +15,7 @@ from topowatch_collector.metrics.nodes import NodeMetrics
 from topowatch_collector.metrics.service import ServiceMetrics
 from topowatch_collector.site import Site
 from topowatch_collector.store.database import cause_of
+from topowatch_collector.tokens import REFRESH_SECONDS
 
 PASS_SECONDS = 1.0
 log = logging.getLogger(__name__)
@@ -28,17 +30,19 @@ class Service:
         families = NODE_FAMILIES + (SERIES_FAMILIES if site.config.per_device_series else ())
         self._node_metrics = NodeMetrics(site.view, families)
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._keep_up, name="fleet-pass", daemon=True)
+        self._threads = [threading.Thread(target=work, daemon=True) for work in (self._keep_up, self._keep_guard)]
         self.trouble: str | None = None
         """Why the latest fleet pass failed."""
         site.view.refresh()
 
     def start(self) -> None:
-        self._thread.start()
+        for thread in self._threads:
+            thread.start()
 
     def stop(self) -> None:
         self._stopping.set()
-        self._thread.join()
+        for thread in self._threads:
+            thread.join()
         self.intake.close()
         self.site.database.close()
 
@@ -49,13 +53,21 @@ class Service:
     def _keep_up(self) -> None:
         while True:
             try:
-                self.site.tokens.refresh()
                 self.fleet_pass.run()
                 self.trouble = None
             except Exception as error:
                 self._note(error)
                 self.fleet_pass.start_over()
             if self._stopping.wait(PASS_SECONDS):
+                return
+
+    def _keep_guard(self) -> None:
+        """Apart from the fleet pass, which may take long, and which logs the database's failures."""
+        while True:
+            with suppress(SQLAlchemyError):
+                self.site.tokens.refresh()
+                self.intake.growth.note(self.site.database.size())
+            if self._stopping.wait(REFRESH_SECONDS):
                 return
 
     def _note(self, error: Exception) -> None:

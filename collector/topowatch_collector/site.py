@@ -1,6 +1,5 @@
 """One site's fleet: its store, the view of it, and the one way to judge some of its nodes again."""
 
-import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from itertools import islice
@@ -12,6 +11,7 @@ from topowatch.judge.review import review
 from topowatch.judge.state import Cohort, NodeState, Outcome
 from topowatch.judge.summary import summary_of
 from topowatch.records import Event, Finding, NodeSummary
+from topowatch_collector.census import CensusTaker
 from topowatch_collector.config import CollectorConfig
 from topowatch_collector.store.changes import Changes, Store
 from topowatch_collector.store.database import Database, default_url
@@ -23,13 +23,14 @@ Edit = Callable[[NodeState, Cohort, Outcome], object]
 
 
 class Site:
-    def __init__(self, state_dir: Path, config: CollectorConfig, clock: Callable[[], float] = time.time) -> None:
+    def __init__(self, state_dir: Path, config: CollectorConfig, clock: Callable[[], float] | None = None) -> None:
         state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.state_dir, self.config, self.clock = state_dir, config, clock
         self.database = Database(config.database or default_url(state_dir))
+        self.state_dir, self.config, self.clock = state_dir, config, clock or self.database.clock
         self.database.migrate()
         self.store = Store(self.database)
         self.view = FleetView(self.store)
+        self.census = CensusTaker(self.view, self.store)
         self.tokens = Tokens(self.database)
         self.tokens.make_missing(state_dir)
 

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, delete, insert, or_, select, update
 
 from topowatch.api import Role
 from topowatch.errors import ConfigError
-from topowatch.files import write_atomically
+from topowatch.files import give_to_folder_owner, write_atomically
 from topowatch.text import read_text
 from topowatch.wire import digest
 from topowatch_collector.store.database import Database
@@ -18,11 +18,18 @@ from topowatch_collector.store.schema import tokens
 
 ROLES: tuple[Role, ...] = get_args(Role)
 MIN_LENGTH = 32
+REFRESH_SECONDS = 0.5
+"""How often a running collector reads the hashes."""
 _LOCK = ["tokens"]
 
 
 def token_file(state_dir: Path, role: Role) -> Path:
     return state_dir / f"{role}.token"
+
+
+def write_token(path: Path, token: str) -> None:
+    write_atomically(path, f"{token}\n".encode())
+    give_to_folder_owner(path)
 
 
 class Tokens:
@@ -38,18 +45,22 @@ class Tokens:
                 _add(connection, role, _read(path) if path.exists() else _write_new(path))
         self.refresh()
 
-    def rotate(self, state_dir: Path, role: Role, grace_seconds: float) -> None:
-        """Makes a new token. The earlier ones go on working for the grace time, so nothing is cut off meanwhile."""
-        now = time.time()
+    def rotate(self, state_dir: Path, role: Role, grace_seconds: float, settle_seconds: float = 0) -> None:
+        """Makes a new token. The earlier ones go on working for the grace time, so nothing is cut off meanwhile.
+
+        Running collectors get `settle_seconds` to learn of it before its file does. At each step, the file's is valid.
+        """
         token = secrets.token_urlsafe(32)
         with self._database.writing(_LOCK) as connection:
-            connection.execute(delete(tokens).where(tokens.c.expires < now))
-            outlasting = or_(tokens.c.expires.is_(None), tokens.c.expires > now + grace_seconds)
-            connection.execute(
-                update(tokens).where(tokens.c.role == role, outlasting).values(expires=now + grace_seconds)
-            )
             _add(connection, role, token)
-            write_atomically(token_file(state_dir, role), f"{token}\n".encode())
+        time.sleep(settle_seconds)
+        write_token(token_file(state_dir, role), token)
+        now = self._database.clock()
+        earlier = tokens.c.role == role, tokens.c.digest != digest(token.encode())
+        outlasting = or_(tokens.c.expires.is_(None), tokens.c.expires > now + grace_seconds)
+        with self._database.writing(_LOCK) as connection:
+            connection.execute(update(tokens).where(*earlier, outlasting).values(expires=now + grace_seconds))
+            connection.execute(delete(tokens).where(tokens.c.expires <= now))
 
     def refresh(self) -> None:
         with self._database.reading() as connection:
@@ -58,7 +69,7 @@ class Tokens:
     def role_of(self, token: str) -> Role | None:
         given = digest(token.encode(errors="replace"))
         for known, role, expires in self._valid:
-            if hmac.compare_digest(known, given) and (expires is None or time.time() < expires):
+            if hmac.compare_digest(known, given) and (expires is None or self._database.clock() < expires):
                 return role
         return None
 
@@ -79,5 +90,5 @@ def _read(path: Path) -> str:
 
 def _write_new(path: Path) -> str:
     token = secrets.token_urlsafe(32)
-    write_atomically(path, f"{token}\n".encode())
+    write_token(path, token)
     return token
