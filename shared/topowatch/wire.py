@@ -25,6 +25,8 @@ WIRE_VERSION = 1
 MAX_BODY_BYTES = 8 * 2**20
 """Holds before and after decompression."""
 MAX_BATCH_REPORTS = 500
+PAIRS = "-pairs"
+"""Ends the source of a node-to-node probe's failure."""
 
 Cause = Literal["timeout", "stuck", "exit-status", "not-permitted", "unreadable", "no-driver", "gpu-lost", "zero"]
 """Why a tool gave nothing. `stuck`: an earlier call will not die, so none was started. `zero`: a probe measured 0."""

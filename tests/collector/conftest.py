@@ -1,6 +1,7 @@
 import pytest
 
 from support.postgres import running_cluster
+from support.stepped_site import SteppedSite
 from topowatch_collector.store.database import default_url
 
 
@@ -16,3 +17,10 @@ def database_url(request, tmp_path):
     if request.param == "sqlite":
         return default_url(tmp_path)
     return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def fleet(tmp_path, database_url):
+    stepped = SteppedSite(tmp_path, database_url)
+    yield stepped
+    stepped.close()

@@ -70,18 +70,13 @@ class Changes:
     def find(self, node: str) -> NodeState | None:
         """A copy of its own: changing it changes nothing until it is `put`."""
         body = self._states.get(node)
-        return self._contents.decode(self.connection, body, NodeState) if body else None
+        return self._contents.decode(self.connection, body, NodeState, self.unsaved) if body else None
 
     def state(self, node: str) -> NodeState:
         return _the(node, self.find(node))
 
     def configuration(self, digest: str) -> Configuration:
-        unsaved = self.unsaved.get(digest)
-        return (
-            unsaved
-            if isinstance(unsaved, Configuration)
-            else self._contents.get(self.connection, Configuration, digest)
-        )
+        return self._contents.get(self.connection, Configuration, digest, self.unsaved)
 
     def cohort(self, name: str) -> Cohort:
         body = self.connection.scalar(select(schema.cohorts.c.body).where(schema.cohorts.c.name == name))

@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 import msgspec
@@ -28,7 +28,11 @@ class Contents:
         self._cache: OrderedDict[tuple[type, str], Content] = OrderedDict()
         self._lock = threading.Lock()
 
-    def get(self, connection: Connection, kind: type[ContentT], digest: str) -> ContentT:
+    def get(
+        self, connection: Connection, kind: type[ContentT], digest: str, unsaved: Mapping[str, Content] = {}
+    ) -> ContentT:
+        if isinstance(new := unsaved.get(digest), kind):
+            return new
         with self._lock:
             if isinstance(cached := self._cache.get((kind, digest)), kind):
                 self._cache.move_to_end((kind, digest))
@@ -40,9 +44,9 @@ class Contents:
         self.committed([content])
         return content
 
-    def decode(self, connection: Connection, body: bytes, kind: type[T]) -> T:
+    def decode(self, connection: Connection, body: bytes, kind: type[T], unsaved: Mapping[str, Content] = {}) -> T:
         def resolve(content_kind: Any, digest: str) -> Any:
-            return self.get(connection, content_kind, digest)
+            return self.get(connection, content_kind, digest, unsaved)
 
         return msgspec.msgpack.decode(body, type=kind, dec_hook=resolve)
 

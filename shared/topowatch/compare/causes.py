@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from topowatch.compare.sheet import ABSENT, DEVICE, MACHINE, Sheet, ends, pair
+from topowatch.compare.sheet import ABSENT, DEVICE, MACHINE, Sheet, changes_numa_mode, ends, pair
 from topowatch.graph import components
 from topowatch.pcitree import card_of
 from topowatch.problem import Change
@@ -38,7 +38,7 @@ class _Grouping:
         self._gone_gpus = {s: ("lost", self._lost_with(s)) for s in self._lost if before.devices[s] == "gpu"}
         self._gone_gpus |= {c.subject: ("listed", card_of(c.subject)) for c in changes if _is_unlisting(c, before)}
         self._replaced = {card_of(c.subject) for c in changes if c.property in ("id", DEVICE) and c.after != ABSENT}
-        self._numa_mode_changed = any(c.subject == MACHINE and c.property in ("sockets", "numa-nodes") for c in changes)
+        self._numa_mode_changed = any(map(changes_numa_mode, changes))
         self._links = _LinkBlame([c for c in changes if "~" in c.subject], before, after)
 
     def place(self, change: Change) -> tuple[Key, list[str]]:
@@ -90,10 +90,9 @@ class _Grouping:
         """A GPU's own count also falls when the far end of a link is at fault."""
         if key := self._links.cause_touching(change.subject):
             return key, []
-        fall = int(change.before) - int(change.after)
-        for gone, key in self._gone_gpus.items():
-            if self._before.get(pair(change.subject, gone), "links") == fall:
-                return key, []
+        led_to = {gone: int(self._before.get(pair(change.subject, gone), "links") or 0) for gone in self._gone_gpus}
+        if sum(led_to.values()) == int(change.before) - int(change.after):
+            return self._gone_gpus[max(sorted(led_to), key=led_to.__getitem__)], []
         return ("links", f"{change.before} to {change.after}"), [change.subject]
 
 

@@ -89,16 +89,18 @@ def _labels(tree: Tree, topology: Topology) -> dict[str, Label]:
         device = topology.device(address)
         return device.name if device else address
 
+    def blaming(owners: list[str], address: str) -> Label:
+        role = tree.functions[owners[0]].role
+        return Label("switch" if role == "bridge" else role, tuple(map(name, owners)), address)
+
     labels = {gpu.slot: Label("gpu", (gpu.name,), gpu.pci) for gpu in topology.gpus}
     for address, function in tree.functions.items():
         slot = tree.slot(address)
-        if function.role != "bridge":
-            labels[slot] = Label(function.role, (name(address),), address)
+        if function.role != "bridge" or tree.is_switch(address):
+            labels[slot] = blaming([address], address)
         else:
-            switch = address if tree.is_switch(address) else tree.switch_above(address) or address
-            labels[slot] = Label("switch", (switch,), address)
+            switch = tree.switch_above(address)
+            labels[slot] = blaming([switch] if switch else tree.link_owners(tree.lower_end(address)), address)
         if function.link:
-            owners = tree.link_owners(address)
-            role = tree.functions[owners[0]].role
-            labels[card_of(slot)] = Label("switch" if role == "bridge" else role, tuple(map(name, owners)), address)
+            labels[card_of(slot)] = blaming(tree.link_owners(address), address)
     return labels

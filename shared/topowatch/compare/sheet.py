@@ -5,7 +5,7 @@ A fact that is not known is simply not there, so it can never differ.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal
 
@@ -70,9 +70,13 @@ class Sheet:
     def replace(self, **parts: object) -> Sheet:
         return Sheet(msgspec.structs.replace(self.contents, **parts))
 
-    def applied(self, changes: Iterable[Change], labels: dict[str, Label]) -> Sheet:
+    def applied(self, changes: Sequence[Change], labels: dict[str, Label]) -> Sheet:
         """This sheet moved by these changes alone."""
         facts = {subject: dict(values) for subject, values in self.facts.items()}
+        if any(map(changes_numa_mode, changes)):
+            # A device that is away meanwhile will come back on another NUMA node too.
+            for values in facts.values():
+                values.pop("numa", None)
         gone = set()
         for change in changes:
             facts.setdefault(change.subject, {})[change.property] = change.after
@@ -86,6 +90,10 @@ class Sheet:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sheet) and self.digest == other.digest
+
+
+def changes_numa_mode(change: Change) -> bool:
+    return change.property in ("sockets", "numa-nodes")
 
 
 def pair(a: str, b: str) -> str:

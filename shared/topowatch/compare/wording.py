@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from os.path import commonprefix
 from typing import Literal, NamedTuple
 
 from topowatch import advice
@@ -56,13 +57,13 @@ class Meaning(NamedTuple):
 MEANINGS = {
     DEVICE: Meaning(lambda role: ROLES.get(str(role), str(role)), _device_effect),
     "id": Meaning("PCI id {}".format),
-    "listed": Meaning(_either("not listed by its driver", "listed by its driver"), _less_is("critical")),
+    "listed": Meaning(_either("unseen by its driver", "seen"), _less_is("critical")),
     "direct": Meaning(
-        lambda kind: {"none": "no direct link", "link-hop": "a routed link"}.get(str(kind), "a direct link"),
+        lambda kind: {"none": "not linked", "link-hop": "only indirectly linked"}.get(str(kind), "directly linked"),
         _later_is("critical", "direct-link", "link-hop", "none"),
     ),
     "links": Meaning(lambda count: f"{count} direct link{'' if count == 1 else 's'}", _less_is("critical")),
-    "p2p": Meaning(_either("no P2P", "P2P"), _less_is("critical")),
+    "p2p": Meaning(_either("P2P refused", "P2P allowed"), _less_is("critical")),
     "class": Meaning(str, _later_is("warning", *CLASSES)),
     "width": Meaning("PCIe x{}".format, _less_is(None)),
     "speed": Meaning("PCIe at {:g} GT/s".format, _less_is(None)),
@@ -72,9 +73,9 @@ MEANINGS = {
     "sockets": Meaning("{} sockets".format, _less_is("critical")),
     "numa-nodes": Meaning("{} NUMA nodes".format),
     "numa": Meaning("NUMA node {}".format),
-    "acs": Meaning(_either("no ACS redirection", "ACS redirection"), _later_is("warning", False, True)),
+    "acs": Meaning(_either("ACS redirection off", "ACS redirection on"), _later_is("warning", False, True)),
     "iommu": Meaning("IOMMU {}".format, lambda was, now: "better" if was == "translated" else "warning"),
-    "peer-memory": Meaning(_either("no GPUDirect support", "GPUDirect support"), _less_is("warning")),
+    "peer-memory": Meaning(_either("GPUDirect unavailable", "GPUDirect available"), _less_is("warning")),
     "mesh": Meaning("CPU mesh layout {}".format),
 }
 """By the first word of a property, most telling first."""
@@ -104,7 +105,7 @@ def problem_of(
     else:
         who = f"{'PCIe switch ' if blamed[0].role == 'switch' else ''}{', '.join(devices)}: " if blamed else ""
         peers = _peers(cause, telling, labels, after)
-        summary = f"{who}{observed}{peers}, {'was' if drifted else 'where its cohort has'} {expected}"
+        summary = f"{who}{observed}{peers}, {'was' if drifted else 'but in its cohort'} {_contrast(expected, observed)}"
     severity: Severity = "critical" if any(effect_of(change) == "critical" for change in cause.changes) else "warning"
     only_p2p = _word(telling[0]) == "p2p"
     return Problem(
@@ -116,7 +117,8 @@ def problem_of(
         expected=expected,
         observed=observed,
         next_step=advice.P2P if only_p2p else NEXT_STEPS[cause.topic],
-        signature=signature_of(sorted(map(repr, cause.changes))),
+        # A firmware setting is the same change whichever devices it moves.
+        signature=signature_of(sorted(map(repr, cause.changes if cause.blamed else telling))),
         slots=cause.blamed,
         changes=cause.changes,
     )
@@ -147,6 +149,13 @@ def _said(changes: list[Change], side: str) -> str:
     return " and ".join(dict.fromkeys(phrases))
 
 
+def _contrast(expected: str, observed: str) -> str:
+    """What was expected, without the words that the reader has just read: `PCIe x8, was x16`."""
+    words, said = expected.split(), observed.split()
+    rest = words[len(commonprefix([words[:-1], said])) :]
+    return rest[0] if rest[0].isdigit() and rest[1:] == said[len(words) - len(rest) + 1 :] else " ".join(rest)
+
+
 def _loss(blamed: list[Label], lost: list[Label], drifted: bool) -> str:
     verb = "is gone" if drifted else "is missing, though its cohort has it"
     summary = f"the {ROLES[blamed[0].role]} at {', '.join(_last_address(blamed[0]))} {verb}"
@@ -157,9 +166,9 @@ def _loss(blamed: list[Label], lost: list[Label], drifted: bool) -> str:
 
 
 def _peers(cause: Cause, changes: list[Change], labels: dict[str, Label], sheet: Sheet) -> str:
-    """Whom the changed links lead to, unless that is every other GPU."""
+    """Whom the changed links lead to, unless that is most of the others."""
     peers = {end for change in changes if "~" in change.subject for end in ends(change.subject)} - set(cause.blamed)
     gpus = sum(role == "gpu" for role in sheet.devices.values())
-    if not peers or len(peers) + len(cause.blamed) == gpus:
+    if not 0 < 2 * len(peers) <= gpus - len(cause.blamed):
         return ""
     return f" to {', '.join(sorted(labels[peer].names[0] for peer in peers))}"

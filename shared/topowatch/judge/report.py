@@ -13,7 +13,7 @@ from topowatch.judge.review import review
 from topowatch.judge.state import Cohort, Configuration, Epoch, NodeState, Outcome
 from topowatch.text import counted
 from topowatch.topology import Topology
-from topowatch.wire import ProbeRound, Report, Versions
+from topowatch.wire import PAIRS, ProbeRound, Report, Versions
 
 REMEMBERED_EPOCHS = 8
 MAX_PROBE_FAILURES = 1024
@@ -123,9 +123,11 @@ def _take_link_readings(state: NodeState, report: Report, earlier: Topology) -> 
 
 
 def _take_probes(state: NodeState, probes: ProbeRound, cohort: Cohort, outcome: Outcome) -> None:
-    tried = {(s.probe, s.device) for s in probes.samples} | {(f.source, f.device) for f in probes.failures}
+    tried = {(s.probe + PAIRS if s.peer else s.probe, s.device) for s in probes.samples}
+    tried |= {(failure.source, failure.device) for failure in probes.failures}
     tried |= {(probe, None) for probe, _ in tried}
-    standing = () if probes.complete else tuple(f for f in state.probe_failures if (f.source, f.device) not in tried)
+    untried = (f for f in state.probe_failures if (f.source, f.device) not in tried)
+    standing = tuple(f for f in untried if not probes.complete or f.source.endswith(PAIRS))
     state.probe_failures = (probes.failures + standing)[:MAX_PROBE_FAILURES]
     state.probe_skipped = probes.skipped
     if probes.samples:

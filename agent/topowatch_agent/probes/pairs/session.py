@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from topowatch.identity import node_id
 from topowatch.sanitize import Gate
-from topowatch.wire import ProbeRound, SkipReason
+from topowatch.wire import PAIRS, ProbeRound, SkipReason
 from topowatch_agent.identifiers import own_identifiers
 from topowatch_agent.probes.bench import Bench, Run
 from topowatch_agent.probes.idle import BusyError, IdleWatch, idle_node
@@ -94,7 +94,7 @@ def _own_failures(found: ProbeRound) -> ProbeRound:
     """A run that fails between two nodes may be either's fault, so success with another partner clears this end."""
     working = {(sample.probe, sample.device) for sample in found.samples}
     own = (failure for failure in found.failures if (failure.source, failure.device) not in working)
-    return replace(found, failures=tuple(replace(failure, source=f"{failure.source}-pairs") for failure in own))
+    return replace(found, failures=tuple(replace(failure, source=failure.source + PAIRS) for failure in own))
 
 
 def _networked(bench: Bench, names: tuple[str, ...]) -> list[Run]:

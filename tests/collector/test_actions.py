@@ -1,0 +1,143 @@
+import pytest
+
+from support.stepped_site import inventory, loopback, node
+from topowatch.api import Accept, AcceptChange, Action, CohortAction, HistoryQuery, Quiet, QuietCohort
+from topowatch.errors import InputError, NotFoundError
+from topowatch_collector import actions, queries
+
+NEW_BIOS = {"numa_per_socket": 1}
+LOST_NIC = {"missing": {"nic3"}}
+
+
+def test_accepting_one_finding_moves_the_baseline_by_it_alone(fleet):
+    fleet.report("a")
+    fleet.report("a", inventory(**NEW_BIOS, **LOST_NIC))
+    lost, numa = fleet.findings("a")
+    actions.accept(fleet.site, node("a"), Accept(finding=numa.id, by="ops", reason="planned"))
+    assert [finding.id for finding in fleet.findings("a")] == [lost.id]
+    fleet.report("a", inventory(**NEW_BIOS))
+    assert fleet.findings("a") == []
+    [record] = queries.actions(fleet.site, HistoryQuery()).events
+    assert (record.by, record.reason, record.summary) == ("ops", "planned", "2 NUMA nodes, was 4")
+
+
+@pytest.mark.parametrize(
+    "knobs", [LOST_NIC, {"links": {"gpu3": 17}}, {"missing": {"switch1"}}, {"widths": {"gpu0": 8}}]
+)
+def test_an_accepted_change_does_not_come_back_as_an_outlier(fleet, knobs):
+    fleet.report("a")
+    fleet.report("a", inventory(**knobs))
+    actions.accept(fleet.site, node("a"), Accept())
+    fleet.report("b c d")
+    fleet.report("a", inventory(**knobs))
+    assert fleet.findings() == []
+
+
+def test_an_accepted_fault_is_raised_again_when_it_worsens(fleet):
+    fleet.report("a", inventory(links={"gpu3": 17}))
+    actions.accept(fleet.site, node("a"), Accept())
+    fleet.report("a", inventory(links={"gpu3": 16}))
+    assert fleet.kinds() == ["topology-drift", "topology-fault"]
+
+
+def test_an_accepted_outlier_stays_quiet(fleet):
+    fleet.report("a b")
+    fleet.report("odd", inventory(**LOST_NIC))
+    actions.accept(fleet.site, node("odd"), Accept())
+    fleet.report("odd", inventory(**LOST_NIC))
+    assert [finding.ending for finding in fleet.findings(state="all")] == ["accepted"]
+
+
+def test_accepted_bandwidth_is_the_new_baseline(fleet):
+    for gbps in (390, 200, 200, 200):
+        fleet.report("a", probes=loopback(mlx5_0=gbps))
+    assert actions.accept(fleet.site, node("a"), Accept()).summary == "accepted 1 finding"
+    for _ in range(5):
+        fleet.report("a", probes=loopback(mlx5_0=200))
+    assert fleet.findings() == []
+
+
+def test_accepting_what_is_not_there_says_so(fleet):
+    fleet.report("a")
+    with pytest.raises(NotFoundError, match="no open finding"):
+        actions.accept(fleet.site, node("a"), Accept(finding="f-0"))
+    with pytest.raises(NotFoundError, match="no node"):
+        actions.accept(fleet.site, node("b"), Accept())
+
+
+def test_a_roll_out_is_accepted_once_and_nothing_else_with_it(fleet):
+    fleet.report("a b c d e f", interval=86400)
+    fleet.report("a", inventory(**NEW_BIOS), interval=86400)
+    [first] = fleet.findings()
+    actions.accept_change(
+        fleet.site, AcceptChange(cohort=first.cohort, signature=first.signature, until=fleet.now + 100)
+    )
+    fleet.report("b c d", inventory(**NEW_BIOS), interval=86400)
+    fleet.report("e", inventory(**NEW_BIOS, **LOST_NIC), interval=86400)
+    assert [(f.node, f.ending) for f in fleet.findings(state="all")] == [(node("e"), None), (node("a"), "accepted")]
+    fleet.wait(100)
+    assert fleet.kinds("f") == ["topology-outlier"]
+
+
+def test_a_change_after_the_date_is_not_accepted(fleet):
+    fleet.report("a b c d")
+    fleet.report("a", inventory(**NEW_BIOS))
+    [first] = fleet.findings()
+    actions.accept_change(fleet.site, AcceptChange(cohort=first.cohort, signature=first.signature, until=fleet.now + 5))
+    fleet.wait(10)
+    fleet.report("b", inventory(**NEW_BIOS))
+    assert fleet.kinds() == ["topology-drift"]
+
+
+def test_a_silence_covers_its_kind_until_it_expires(fleet):
+    fleet.report("a")
+    actions.silence(fleet.site, node("a"), Quiet(until=fleet.now + 100, kind="topology-drift", reason="RMA"))
+    fleet.report("a", inventory(**LOST_NIC))
+    assert fleet.summary("a").status == "silenced"
+    fleet.report("a", inventory(**LOST_NIC, iommu="translated"))
+    assert fleet.summary("a").status == "warning"
+    fleet.wait(100)
+    assert fleet.summary("a").status == "critical"
+
+
+@pytest.mark.parametrize("ended_by", ["lifting", "time"])
+def test_a_cohorts_silence_covers_its_nodes(fleet, ended_by):
+    fleet.report("a")
+    fleet.report("a", inventory(**LOST_NIC))
+    cohort = fleet.summary("a").cohort
+    actions.silence_cohort(fleet.site, QuietCohort(cohort=cohort, until=fleet.now + 100, reason="maintenance"))
+    assert fleet.summary("a").status == "silenced"
+    if ended_by == "lifting":
+        actions.silence_cohort(fleet.site, QuietCohort(cohort=cohort, until=0))
+    else:
+        fleet.wait(100)
+    assert fleet.summary("a").status == "critical"
+
+
+def test_a_silence_needs_a_reason(fleet):
+    fleet.report("a")
+    with pytest.raises(InputError, match="reason"):
+        actions.silence(fleet.site, node("a"), Quiet(until=fleet.now + 100))
+
+
+def test_a_pinned_reference_outvotes_the_cohort_until_it_is_unpinned(fleet):
+    fleet.report("a b", inventory(**LOST_NIC))
+    fleet.report("golden")
+    actions.pin(fleet.site, node("golden"), Action())
+    fleet.wait(1)
+    assert {finding.node for finding in fleet.findings()} == {node("a"), node("b")}
+    actions.unpin(fleet.site, CohortAction(cohort=fleet.summary("a").cohort))
+    fleet.wait(1)
+    assert {finding.node for finding in fleet.findings()} == {node("golden")}
+
+
+def test_a_retired_node_is_gone_and_keeps_its_history(fleet):
+    fleet.report("a")
+    fleet.report("a", inventory(**LOST_NIC))
+    actions.retire(fleet.site, node("a"), Action(reason="sold"))
+    fleet.wait(1000)
+    assert not fleet.site.view.nodes
+    assert [finding.ending for finding in fleet.findings(state="all")] == ["retired"]
+    assert (fleet.events("a")[0].type, fleet.events("a")[-1].reason) == ("joined", "sold")
+    fleet.report("a", inventory(**LOST_NIC))
+    assert fleet.findings() == []
