@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from os.path import commonprefix
 from typing import Literal, NamedTuple
 
 from topowatch import advice
@@ -152,8 +151,9 @@ def _said(changes: list[Change], side: str) -> str:
 def _contrast(expected: str, observed: str) -> str:
     """What was expected, without the words that the reader has just read: `PCIe x8, was x16`."""
     words, said = expected.split(), observed.split()
-    rest = words[len(commonprefix([words[:-1], said])) :]
-    return rest[0] if rest[0].isdigit() and rest[1:] == said[len(words) - len(rest) + 1 :] else " ".join(rest)
+    while len(words) > 1 and words[:1] == said[:1]:
+        words, said = words[1:], said[1:]
+    return words[0] if words[0].isdigit() and words[1:] == said[1:] else " ".join(words)
 
 
 def _loss(blamed: list[Label], lost: list[Label], drifted: bool) -> str:
