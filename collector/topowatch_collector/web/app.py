@@ -23,6 +23,7 @@ from topowatch_collector.store.database import cause_of
 from topowatch_collector.web.access import Access
 from topowatch_collector.web.api import ENDPOINTS, ROOT
 from topowatch_collector.web.bodies import GZIP, json_response, refusal
+from topowatch_collector.web.openapi import document
 from topowatch_collector.web.reports import retry_later, take_reports
 
 log = logging.getLogger(__name__)
@@ -44,6 +45,7 @@ def create_app(service: Service, *, open_to_loopback: bool) -> Starlette:
         Route("/-/ready", partial(_ready, service)),
         Route("/metrics", partial(_metrics, service, access)),
         Route(f"{ROOT}/whoami", partial(_whoami, access)),
+        Route(f"{ROOT}/openapi.json", partial(_openapi, access)),
         *(Route(e.path, partial(e.answer, site, access), methods=[e.method]) for e in ENDPOINTS),
     ]
     errors = (HTTPException, InputError, DBAPIError, PoolTimeoutError, ClientDisconnect)
@@ -61,6 +63,11 @@ async def _ready(service: Service, _request: Request) -> Response:
 async def _whoami(access: Access, request: Request) -> Response:
     role = access.role(request)
     return json_response(Identity(role)) if role else refusal(401, "that is not one of this collector's tokens")
+
+
+def _openapi(access: Access, request: Request) -> Response:
+    access.require(request, "read")
+    return json_response(document())
 
 
 async def _metrics(service: Service, access: Access, request: Request) -> Response:
