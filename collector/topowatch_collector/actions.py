@@ -7,6 +7,7 @@ from msgspec import structs
 from topowatch.api import Accept, AcceptChange, Action, CohortAction, Done, FindingQuery, Quiet, QuietCohort
 from topowatch.errors import InputError, NotFoundError
 from topowatch.judge import review
+from topowatch.judge.placements import Placing
 from topowatch.judge.state import Cohort, NodeState, Outcome
 from topowatch.records import Acceptance, Author, Event, EventType, Finding, Silence
 from topowatch.text import counted
@@ -99,6 +100,7 @@ def retire(site: Site, node: str, body: Action) -> Done:
         for finding in list(state.findings.values()):
             review.end(state, finding, "retired", _author(body), site.clock(), changes.outcome)
         changes.outcome.log(node, "retired", "taken out of the fleet", site.clock(), _author(body))
+        changes.outcome.place(node, state.placing.ended(site.clock()), Placing())
         changes.drop(node)
     return Done(f"retired {node}", list(changes.outcome.findings.values()))
 

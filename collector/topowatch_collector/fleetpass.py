@@ -16,7 +16,7 @@ from topowatch.drift.watch import cohort_norms
 from topowatch.judge.state import Cohort, NodeState, Outcome
 from topowatch.records import NodeSummary
 from topowatch_collector.site import Site
-from topowatch_collector.store import history, samples, schema
+from topowatch_collector.store import history, placements, samples, schema
 
 NORM_SAMPLE = 300
 """How many of a cohort's nodes its bandwidth statistics are taken from."""
@@ -165,10 +165,12 @@ class FleetPass:
         site, now = self._site, self._site.clock()
         if self._due("tidy", TIDY_SECONDS):
             with site.database.writing() as connection:
-                if samples.fold(connection, now - site.config.sample_days * DAY):
+                oldest = now - site.config.history_days * DAY
+                folded = samples.fold(connection, now - site.config.sample_days * DAY)
+                if folded or placements.forget(connection, oldest):
                     del self._not_before["tidy"]
                 else:
-                    history.forget(connection, now - site.config.history_days * DAY)
+                    history.forget(connection, oldest)
 
     def start_over(self) -> None:
         """After a pass that failed half way, looks at everything again."""

@@ -110,5 +110,7 @@ class NodeSummary(Struct, frozen=True, kw_only=True, gc=False):
     baseline: str
     policy: int
     """The version of its cohort's norm, acceptances and silences that it was last judged under."""
+    placed: tuple[int, ...] = ()
+    """Its held GPUs under each of the placement `GRADES`."""
     series: tuple[SeriesView, ...] = ()
     """Only where per-device series are turned on."""

@@ -8,6 +8,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from topowatch.version import __version__
 from topowatch_collector.fleetpass import FleetPass
 from topowatch_collector.intake import Intake
+from topowatch_collector.metrics.placements import PlacementMetrics
 from topowatch_collector.site import Site
 
 REFUSALS = ("unauthorized", "invalid", "busy", "failed")
@@ -26,6 +27,7 @@ class ServiceMetrics:
             self.refused.labels(reason)
         ProcessCollector(registry=self.registry)
         self.registry.register(self)
+        self.registry.register(PlacementMetrics(site.view))
 
     def collect(self) -> Iterator[Metric]:
         build = GaugeMetricFamily("topowatch_build_info", "The collector's version.", labels=["version"])

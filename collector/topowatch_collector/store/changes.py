@@ -12,7 +12,7 @@ from topowatch.compare.sheet import Sheet
 from topowatch.errors import NotFoundError
 from topowatch.judge.state import Cohort, Configuration, NodeState, Outcome
 from topowatch.records import NodeSummary
-from topowatch_collector.store import samples, schema
+from topowatch_collector.store import placements, samples, schema
 from topowatch_collector.store.contents import Content, Contents
 from topowatch_collector.store.database import Database
 
@@ -89,10 +89,11 @@ class Changes:
     def put(self, state: NodeState) -> None:
         summary = msgspec.msgpack.encode(self._summarize(state))
         self._states[state.node] = body = self._contents.encode(state, self.unsaved)
-        self._node_rows[state.node] = {"node": state.node, "summary": summary, "state": body}
+        deadlines = {"due": state.placing.due, "overdue": state.placing.overdue}
+        self._node_rows[state.node] = {"node": state.node, "summary": summary, "state": body, **deadlines}
 
     def drop(self, node: str) -> None:
-        self._node_rows[node] = {"node": node, "summary": None, "state": None}
+        self._node_rows[node] = {"node": node, "summary": None, "state": None, "due": None, "overdue": None}
 
     def put_cohort(self, cohort: Cohort) -> None:
         self._cohort_rows.append({"name": cohort.name, "body": self._contents.encode(cohort, self.unsaved)})
@@ -108,6 +109,7 @@ class Changes:
             rows = [{"node": e.node, "type": e.type, "time": e.time, "body": encode(e)} for e in outcome.events]
             connection.execute(insert(schema.events), rows)
         samples.add(connection, outcome.samples)
+        placements.write(connection, outcome.intervals, outcome.placings)
         if self._node_rows or self._cohort_rows:
             # Taken last: its row lock lasts until the commit, so revisions become visible in order.
             revision = {"revision": connection.scalar(_NEXT_REVISION)}

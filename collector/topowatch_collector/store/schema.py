@@ -1,5 +1,7 @@
 """The tables as the latest migration leaves them. Bodies are MessagePack, but for `contents`, which is JSON."""
 
+from typing import Any
+
 from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
 
 metadata = MetaData()
@@ -36,6 +38,8 @@ nodes = Table(
     metadata,
     Column("node", Text, primary_key=True),
     Column("revision", BigInteger, nullable=False, index=True),
+    Column("due", Double),
+    Column("overdue", Double),
     Column("summary", LargeBinary),
     Column("state", LargeBinary),
 )
@@ -93,3 +97,48 @@ sample_days = Table(
     Column("time", Double, nullable=False, index=True),
     Column("body", LargeBinary, nullable=False),
 )
+
+
+def _placement_columns() -> "list[Column[Any]]":
+    return [
+        Column("id", RowId, primary_key=True),
+        *(Column(name, Text, nullable=False) for name in ("node", "cohort", "owner")),
+        Column("scheduler", Text),
+        Column("gpus", Double, nullable=False),
+        *(Column(name, Integer, nullable=False) for name in ("grade", "verdicts", "better_free")),
+        Column("class_rank", Integer),
+        Column("advice", Text),
+    ]
+
+
+placements = Table(
+    "placements",
+    metadata,
+    *_placement_columns(),
+    Column("since", Double, nullable=False),
+    Column("until", Double, nullable=False),
+    Index("ix_placements_grade", "grade", "until", "since", "owner", "gpus", "cohort"),
+    Index("ix_placements_owner", "owner", "until"),
+    Index("ix_placements_node", "node", "until"),
+)
+"""Ended intervals, none across a UTC midnight. The owner is the job's id, or the node's outside a scheduler."""
+
+open_placements = Table(
+    "open_placements",
+    metadata,
+    *_placement_columns(),
+    Column("since", Double),
+    Index("ix_open_placements_node", "node"),
+)
+"""They hold until their node is `due`. Each node's row with no `since` takes over then, once it is `overdue`."""
+
+placement_days = Table(
+    "placement_days",
+    metadata,
+    Column("day", Double, primary_key=True),
+    Column("node", Text, primary_key=True),
+    Column("cohort", Text, primary_key=True),
+    *(Column(name, Double, nullable=False) for name in ("remote", "split_group", "unobserved", "unbound", "clean")),
+    Column("advice", Text),
+)
+"""The GPU-seconds of the ended intervals."""

@@ -14,6 +14,8 @@ from starlette.responses import Response
 from topowatch.api import Remark, Role
 from topowatch.errors import InputError
 from topowatch_collector import actions, queries
+from topowatch_collector.audit.groups import groups
+from topowatch_collector.audit.usage import audit, placements
 from topowatch_collector.site import Site
 from topowatch_collector.web.access import Access
 from topowatch_collector.web.bodies import JSON_ERRORS, json_response, read_body
@@ -51,6 +53,7 @@ class Endpoint:
 ENDPOINTS = (
     Endpoint("GET", "/findings", queries.findings),
     Endpoint("GET", "/actions", queries.actions),
+    Endpoint("GET", "/fleet", queries.fleet),
     Endpoint("GET", "/nodes", queries.nodes),
     Endpoint("GET", "/nodes/{node}", queries.node),
     Endpoint("GET", "/nodes/{node}/topology", queries.topology),
@@ -60,6 +63,9 @@ ENDPOINTS = (
     Endpoint("POST", "/nodes/{node}/silence", actions.silence),
     Endpoint("POST", "/nodes/{node}/pin", actions.pin),
     Endpoint("POST", "/nodes/{node}/retire", actions.retire),
+    Endpoint("GET", "/placements", placements),
+    Endpoint("GET", "/audit", audit),
+    Endpoint("GET", "/audit/groups", groups),
     Endpoint("GET", "/cohorts", queries.cohorts),
     Endpoint("POST", "/cohorts/accept", actions.accept_change),
     Endpoint("POST", "/cohorts/silence", actions.silence_cohort),

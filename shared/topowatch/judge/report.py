@@ -9,6 +9,7 @@ from topowatch.compare.sheet import Sheet
 from topowatch.devices import filled
 from topowatch.drift import watch as detector
 from topowatch.faults import still_standing
+from topowatch.judge.placements import judge_sample, sample_digest
 from topowatch.judge.review import review
 from topowatch.judge.state import Cohort, Configuration, Epoch, NodeState, Outcome
 from topowatch.text import counted
@@ -60,6 +61,7 @@ def take_report(
             state.node, "joined" if joined else "inventory", outline, state.time, inventory=configuration.digest
         )
     _take_link_readings(state, report, earlier.topology)
+    _take_jobs(state, report, outcome)
     cohort = cohort_named(state.cohort)
     if report.probes:
         _take_probes(state, report.probes, cohort, outcome)
@@ -120,6 +122,16 @@ def _take_link_readings(state: NodeState, report: Report, earlier: Topology) -> 
             errors.note_rise(rise, scene, earlier, state.time)
         for loaded in report.loaded_links:
             errors.note_load(loaded, scene, state.time)
+
+
+def _take_jobs(state: NodeState, report: Report, outcome: Outcome) -> None:
+    placing, configuration = state.placing, state.configuration
+    sample = sample_digest(configuration.digest, state.cohort, report.jobs)
+    if not placing.is_current(sample, state.time):
+        judged = judge_sample(configuration.topology, configuration.inventory.processors, state.known, report.jobs)
+        if (ended := placing.take(sample, *judged, state.cohort, state.time)) is not None:
+            outcome.place(state.node, ended, placing)
+    placing.expect_next(state.time, report.interval)
 
 
 def _take_probes(state: NodeState, probes: ProbeRound, cohort: Cohort, outcome: Outcome) -> None:

@@ -16,6 +16,7 @@ from topowatch.errors import InputError
 from topowatch.faults.scene import Scene
 from topowatch.inventory import Inventory, Machine
 from topowatch.judge.link_errors import LinkErrors
+from topowatch.judge.placements import Interval, Placing
 from topowatch.pcitree import Tree
 from topowatch.problem import Problem
 from topowatch.records import NOBODY, Acceptance, Author, Event, EventType, Finding, Silence
@@ -77,6 +78,7 @@ class NodeState(Struct, kw_only=True, omit_defaults=True):
     failures: tuple[Failure, ...] = ()
     faults: tuple[Problem, ...] = ()
     link_errors: LinkErrors = field(default_factory=LinkErrors)
+    placing: Placing = field(default_factory=Placing)
 
     watch: Watch = field(default_factory=Watch)
     verdicts: tuple[Verdict, ...] = ()
@@ -114,6 +116,10 @@ class Outcome(Struct):
     """Those that opened, changed or ended, by id."""
     samples: list[tuple[str, float, list[tuple[str, float]]]] = []
     """Node, time, and each series' value."""
+    intervals: list[tuple[str, Interval]] = []
+    """The placements that ended, each with its node."""
+    placings: dict[str, Placing] = {}
+    """The open placements of the nodes where those changed."""
 
     def log(
         self,
@@ -131,7 +137,13 @@ class Outcome(Struct):
             Event(time=time, type=kind, summary=summary, node=node, finding=finding, inventory=inventory, **details)
         )
 
+    def place(self, node: str, ended: list[Interval], placing: Placing) -> None:
+        self.intervals += [(node, interval) for interval in ended]
+        self.placings[node] = placing
+
     def extend(self, other: Outcome) -> None:
         self.events += other.events
         self.findings |= other.findings
         self.samples += other.samples
+        self.intervals += other.intervals
+        self.placings |= other.placings

@@ -32,6 +32,7 @@ def summary_of(state: NodeState, cohort: Cohort, *, with_series: bool) -> NodeSu
         baseline=state.baseline.digest,
         policy=state.policy,
         stale=state.stale,
+        placed=state.placing.counts,
         series=tuple(detector.views(state.watch, topology, cohort.bandwidth)) if with_series else (),
     )
 

@@ -21,6 +21,9 @@ from topowatch.wire import Job
 
 Verdict = Literal["remote", "unbound", "split-group"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
+Grade = Literal["remote", "split-group", "unobserved", "unbound", "clean"]
+GRADES: tuple[Grade, ...] = get_args(Grade)
+"""Worst first."""
 _CROSSING = RANK["cross-socket"]
 
 
@@ -38,6 +41,12 @@ class Placement(Struct, frozen=True, kw_only=True):
     fix: str | None = None
     """The command or flag that would have avoided the verdicts."""
 
+    @property
+    def grade(self) -> Grade:
+        """The one heading that its GPUs count under. What went unseen may be worse than `unbound`."""
+        holding = (*self.verdicts, "clean" if self.observable else "unobserved")
+        return next(grade for grade in GRADES if grade in holding)
+
 
 def judge_jobs(topology: Topology, processors: Processors | None, jobs: Sequence[Job]) -> list[Placement]:
     held = {address for job in jobs for user in job.users for address in user.gpus}
@@ -48,6 +57,11 @@ def judge_jobs(topology: Topology, processors: Processors | None, jobs: Sequence
 def is_split(topology: Topology, gpus: Sequence[str]) -> bool:
     """Whether the GPUs fall into parts that surely reach each other only across sockets."""
     return _falls_apart(gpus, (path for path in _paths(topology, gpus) if not _surely_crosses(path)))
+
+
+def is_joined(topology: Topology, gpus: Sequence[str]) -> bool:
+    """Whether the GPUs surely reach each other without crossing sockets."""
+    return not _falls_apart(gpus, (path for path in _paths(topology, gpus) if RANK[path.path_class] < _CROSSING))
 
 
 def _judge(topology: Topology, sockets: tuple[str, ...], job: Job, idle: list[str]) -> Placement:
@@ -66,7 +80,6 @@ def _judge(topology: Topology, sockets: tuple[str, ...], job: Job, idle: list[st
     remote = any(away and (not local or away - served) for local, away in zip(near, far, strict=True))
 
     split = is_split(topology, names)
-    surely_joined = not _falls_apart(names, (p for p in _paths(topology, names) if RANK[p.path_class] < _CROSSING))
     holds = {"remote": remote, "unbound": any(len(reach) > 1 for reach in allowed), "split-group": split}
     verdicts = tuple(verdict for verdict in VERDICTS if holds[verdict])
     has_near_cpus = {socket_of[address] for address in placed} <= frozenset().union(*allowed)
@@ -77,7 +90,7 @@ def _judge(topology: Topology, sockets: tuple[str, ...], job: Job, idle: list[st
         scheduler=job.scheduler,
         gpus=(*names, *sorted(held - socket_of.keys())),
         verdicts=verdicts,
-        observable=all(allowed) and placed == held and (split or surely_joined or len(sockets) == 1),
+        observable=all(allowed) and placed == held and (split or is_joined(topology, names) or len(sockets) == 1),
         group_class=topology.group_class(names),
         better_free=_better_free(topology, names, idle),
         fix="; ".join(fixes) or None,

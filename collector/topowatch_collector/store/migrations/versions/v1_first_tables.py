@@ -29,6 +29,8 @@ def upgrade() -> None:
         "nodes",
         Column("node", Text, primary_key=True),
         Column("revision", BigInteger, nullable=False, index=True),
+        Column("due", Double),
+        Column("overdue", Double),
         Column("summary", LargeBinary),
         Column("state", LargeBinary),
     )
@@ -65,6 +67,37 @@ def upgrade() -> None:
             Column("time", Double, nullable=False, index=True),
             _body(),
         )
+    _placement_tables()
+
+
+def _placement_tables() -> None:
+    for table, times in (
+        ("placements", [Column(name, Double, nullable=False) for name in ("since", "until")]),
+        ("open_placements", [Column("since", Double)]),
+    ):
+        op.create_table(
+            table,
+            Column("id", RowId, primary_key=True),
+            *(Column(name, Text, nullable=False) for name in ("node", "cohort", "owner")),
+            Column("scheduler", Text),
+            Column("gpus", Double, nullable=False),
+            *(Column(name, Integer, nullable=False) for name in ("grade", "verdicts", "better_free")),
+            Column("class_rank", Integer),
+            Column("advice", Text),
+            *times,
+        )
+    op.create_index("ix_placements_grade", "placements", ["grade", "until", "since", "owner", "gpus", "cohort"])
+    op.create_index("ix_placements_owner", "placements", ["owner", "until"])
+    op.create_index("ix_placements_node", "placements", ["node", "until"])
+    op.create_index("ix_open_placements_node", "open_placements", ["node"])
+    op.create_table(
+        "placement_days",
+        Column("day", Double, primary_key=True),
+        Column("node", Text, primary_key=True),
+        Column("cohort", Text, primary_key=True),
+        *(Column(name, Double, nullable=False) for name in ("remote", "split_group", "unobserved", "unbound", "clean")),
+        Column("advice", Text),
+    )
 
 
 def _body() -> "Column[bytes]":

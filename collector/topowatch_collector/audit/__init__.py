@@ -1,0 +1,1 @@
+"""The placement audit: what ran across sockets, and what would."""
