@@ -1,10 +1,10 @@
 """Sends the simulated fleet's week to a collector, and then keeps it reporting."""
 
-import time
 from collections.abc import Callable
 from functools import partial
 from itertools import cycle
 from pathlib import Path
+from time import monotonic, sleep, time
 
 from topowatch.api import Cohorts, FindingQuery, Findings, Role
 from topowatch.errors import InputError, TopowatchError
@@ -26,7 +26,7 @@ class Fleet:
     def __init__(self, url: str, state_dir: Path, size: int = DEFAULT_NODES) -> None:
         self.nodes = {host_name(number): Node(number) for number in range(1, size + 1)}
         self.hosts = f"gpu[001-{size:03}]"
-        self._url, self._state_dir, self._start = url, state_dir, time.time()
+        self._url, self._state_dir, self._start = url, state_dir, time()
 
     def fill(self, progress: Callable[[], object] = lambda: None) -> None:
         """Gives the empty collector the week, and returns once it shows every finding. `progress` follows each node."""
@@ -53,8 +53,8 @@ class Fleet:
         living = [node for node in self.nodes.values() if not _falls_silent(node)]
         with self._client("agent") as agent:
             for node in cycle(living):
-                time.sleep(INTERVAL / len(living))
-                now = time.time()
+                sleep(INTERVAL / len(living))
+                now = time()
                 agent.send([node.report(int((now - self._start) // HOUR), now, INTERVAL)], node.inventories.get)
 
     def _client(self, role: Role) -> Client:
@@ -76,8 +76,8 @@ def _has_finding(reader: Client, node: Node) -> bool:
 
 
 def _wait_for(what: str, ready: Callable[[], object]) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = monotonic() + PATIENCE_SECONDS
     while not ready():
-        if time.monotonic() > deadline:
+        if monotonic() > deadline:
             raise TopowatchError(f"the collector shows no {what} after {PATIENCE_SECONDS} s")
-        time.sleep(0.1)
+        sleep(0.1)

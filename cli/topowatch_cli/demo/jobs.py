@@ -39,7 +39,8 @@ def jobs_at(number: int, hour: int, gpus: Sequence[Gpu], sockets: Sequence[str])
 @lru_cache(64)
 def _bookings(number: int, day: int) -> dict[int, Booking]:
     chance = random.Random(f"jobs {number} {day}")
-    hour, bookings = day * 24 + FREE_HOUR, {}
+    bookings: dict[int, Booking] = {}
+    hour = day * 24 + FREE_HOUR
     day_ends = hour + 24
     while (hour := hour + chance.randint(1, 4)) < day_ends:
         (habit,) = chance.choices(list(_HABITS), list(_HABITS.values()))

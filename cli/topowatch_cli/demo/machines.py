@@ -185,6 +185,8 @@ def _root_complex(model: Model, root: int) -> Iterator[PciFunction]:
     if model.gpu:
         cards += [("gpu", model.gpu.pci_id, replace(link, speed=None))] * share(model.gpus)
     cards += [("nic", _NIC_IDS[model.nic_gbps], link)] * share(model.nics)
+    if 3 + len(cards) > BUSES_PER_ROOT:
+        raise ValueError(f"{model.gpus} GPUs and {model.nics} NICs need more switches than {model.switches}")
     if cards:
         yield PciFunction(address(0, 1), "bridge", root, None, _ROOT_PORT_ID, numa)
         yield PciFunction(address(1), "bridge", root, address(0, 1), _SWITCH_ID, numa, link)
