@@ -3,6 +3,7 @@
 from collections import Counter
 
 from topowatch import api
+from topowatch.census import Census
 from topowatch.drift.watch import views
 from topowatch.topology import Topology
 from topowatch_collector.site import Site
@@ -65,6 +66,11 @@ def actions(site: Site, query: api.HistoryQuery) -> api.History:
     """Who accepted, silenced, pinned or retired what, and why."""
     with site.database.reading() as connection:
         return history.actions(connection, query)
+
+
+def fleet(site: Site, query: api.CensusQuery) -> Census:
+    """Like nodes once, the largest group first, and the totals."""
+    return site.census.take(query)
 
 
 def cohorts(site: Site) -> api.Cohorts:

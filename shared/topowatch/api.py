@@ -35,6 +35,12 @@ class FindingQuery(Question, frozen=True, kw_only=True):
     limit: Limit = 10_000
 
 
+class CensusQuery(Question, frozen=True, kw_only=True):
+    cohort: Remark | None = None
+    all: bool = False
+    """List every node with its devices."""
+
+
 class Moment(Question, frozen=True, kw_only=True):
     at: Time | None = None
 
