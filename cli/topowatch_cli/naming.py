@@ -13,7 +13,6 @@ from topowatch.text import read_text
 from topowatch_agent.config import DEFAULT_PATH, KEY_NAME, TRIAL_KEY
 
 SITE_KEY_FILE = os.path.join(os.path.dirname(DEFAULT_PATH), KEY_NAME)
-_FILE_LIKE = r"^-$|^[^\[]*/|\.(txt|csv|json|list|out)$"
 
 
 def add_setting(
@@ -41,8 +40,13 @@ def load_names(args: argparse.Namespace, *, trial: bool) -> Names:
     return Names(key, _hosts(args.hosts) if args.hosts else [os.uname().nodename] if trial else [])
 
 
+def is_path(word: str) -> bool:
+    """A misspelt file's name must not pass for a host's."""
+    return os.path.exists(word) or bool(re.search(r"^-$|^[^\[@]*/|\.(csv|json|list|log|out|txt|xml)$", word))
+
+
 def _hosts(source: str) -> list[str]:
-    text = read_text(source) if os.path.isfile(source) or re.search(_FILE_LIKE, source) else None
+    text = read_text(source) if is_path(source) else None
     try:
         return expand(source) if text is None else parse_hosts(text)
     except InputError as error:

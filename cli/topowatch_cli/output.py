@@ -6,7 +6,7 @@ import argparse
 import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -72,6 +72,14 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str | Styled]], *
             padding = " " * (width - len(cell[0]))
             cells.append(padding + _painted(cell) if column in right else _painted(cell) + padding)
         print("  ".join(cells).rstrip())
+
+
+def print_fields(fields: Mapping[str, str]) -> None:
+    """Indented names with their values aligned. A name without a value is left out."""
+    width = max(map(len, fields), default=0)
+    for name, value in fields.items():
+        if value:
+            print_line("  ", (name.ljust(width), "dim"), "  ", value)
 
 
 def _cell(cell: str | Styled) -> Styled:

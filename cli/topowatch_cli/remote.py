@@ -1,9 +1,10 @@
 """What the commands that talk to a collector share: flags, the token, and host names on this side only."""
 
 import argparse
-import getpass
 import os
 import re
+import sys
+import weakref
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import TypeVar
@@ -13,7 +14,7 @@ import msgspec
 from topowatch import api
 from topowatch.errors import ConfigError, InputError, NotFoundError
 from topowatch.hostlist import expand, fold
-from topowatch.names import NODE_ID
+from topowatch.names import ID_PREFIX, NODE_ID
 from topowatch.records import NodeSummary
 from topowatch.text import read_text
 from topowatch.urls import check_url, is_loopback
@@ -26,8 +27,6 @@ DEFAULT_URL = "http://127.0.0.1:9473"
 NODE_HELP = "a host name, a node's id or the start of one"
 NODES_HELP = "host names, ranges such as gpu[001-016], or ids"
 COHORT_HELP = "a cohort's name, a part that only it has, or one of its nodes"
-_ID_PREFIX = re.compile(r"n-(?=\d*[a-f]|\d{8})[0-9a-f]{3,15}")
-"""A host may be called n-0042, and must not be taken for whichever id starts so."""
 T = TypeVar("T")
 
 
@@ -39,11 +38,11 @@ def add_remote_flags(parser: argparse.ArgumentParser) -> None:
     add_name_flags(parser)
 
 
-def login_name() -> str:
-    try:
-        return os.environ.get("SUDO_USER") or getpass.getuser()
-    except (KeyError, OSError):
-        return f"uid {os.getuid()}"
+def signature(word: str) -> str:
+    """An argument type. It also keeps a host name in the wrong place from reaching the collector."""
+    if not re.fullmatch("[0-9a-f]{16}", word):
+        raise InputError(f"{word!r} is not a signature: 16 hex digits, as `topowatch findings` shows them")
+    return word
 
 
 class Remote:
@@ -55,23 +54,23 @@ class Remote:
         self.url, self._ca_file, self._token_file = args.collector, args.ca_file, args.token_file
         self.names = load_names(args, trial=is_loopback(self.url))
         self._tokens = self._possible_tokens()
-        self._token = next(self._tokens)
+        self._connect(next(self._tokens))
 
     def call(self, path: str, answer: type[T], *, query: object = None, body: object = None) -> T:
         """As `Client.call`, with errors that say what to do and name hosts."""
         try:
-            with Client(self.url, self._token, self._ca_file) as client:
-                return client.call(path, answer, query=query, body=body)
+            return self._client.call(path, answer, query=query, body=body)
         except UnavailableError as error:
             certificate = "CERTIFICATE_VERIFY_FAILED" in str(error)
             remedy = "give its CA with --ca-file" if certificate else "is it running? --collector says where it is"
             raise ConfigError(f"no answer from the collector at {error}; {remedy}") from None
         except CallError as error:
             if error.status not in (401, 403):
-                raise InputError(self.names.in_text(str(error))) from None
+                kind = NotFoundError if error.status == 404 else InputError
+                raise kind(self.names.in_text(str(error))) from None
             if not (token := next(self._tokens, None)):
                 raise ConfigError(self._refusal("read" if body is None else "admin")) from None
-        self._token = token
+        self._connect(token)
         return self.call(path, answer, query=query, body=body)
 
     @cached_property
@@ -88,16 +87,25 @@ class Remote:
     def ids(self, words: Iterable[str]) -> list[str]:
         return list(dict.fromkeys(map(self._id, expand(" ".join(words)))))
 
-    def nodes(self, words: Iterable[str]) -> list[str]:
-        """Ids that are all in the fleet, so that an action is not left half done."""
+    def nodes(self, words: Iterable[str], *, lenient: bool = False) -> list[str]:
+        """Ids in the fleet. One that is not is an error, or if `lenient` and there are others, a note."""
         nodes = self.ids(words)
         if not nodes:
             raise InputError("no node was named")
-        if missing := [node for node in nodes if node not in self.fleet]:
-            raise NotFoundError(
-                f"not in the fleet: {self.folded(missing)} (never reported, retired, or under another site key)"
-            )
-        return nodes
+        has = self.has if len(nodes) == 1 else self.fleet.__contains__
+        present = [node for node in nodes if has(node)]
+        if missing := set(nodes).difference(present):
+            message = f"not in the fleet: {self.folded(missing)} (never reported, retired, or under another site key)"
+            if not (lenient and present):
+                raise NotFoundError(message)
+            print(f"topowatch: {message}", file=sys.stderr)
+        return present
+
+    def has(self, node: str) -> bool:
+        try:
+            return bool(self.call(f"nodes/{node}", api.NodeDetail))
+        except NotFoundError:
+            return False
 
     def cohort(self, word: str | None) -> str | None:
         """Matched on this side, since the word may be a host name."""
@@ -114,9 +122,6 @@ class Remote:
         problem = f"{word!r} fits several cohorts" if matches else f"no cohort is called {word!r}; there are"
         raise NotFoundError(f"{problem}: {', '.join(map(repr, (matches or names)[:12])) or 'none'}")
 
-    def reason(self, text: str) -> str:
-        return self.names.concealed(text, lambda node: node in self.fleet)
-
     def folded(self, nodes: Iterable[str], most_ids: int = 3) -> str:
         """Host names as ranges, then a few of the ids that have no name."""
         hosts, ids = self.names.hosts, sorted(set(nodes))
@@ -128,6 +133,10 @@ class Remote:
         """With `host` beside every `node`."""
         output.print_json(self.names.in_json(msgspec.to_builtins(value)))
 
+    def _connect(self, token: str | None) -> None:
+        self._client = Client(self.url, token, self._ca_file)
+        weakref.finalize(self, self._client.close)
+
     def _member(self, word: str) -> NodeSummary | None:
         try:
             return self.fleet.get(self.node(word))
@@ -137,7 +146,7 @@ class Remote:
     def _id(self, word: str) -> str:
         if NODE_ID.fullmatch(word):
             return word
-        if not _ID_PREFIX.fullmatch(word) or (self.names.site_key and self.names.learn(word) in self.fleet):
+        if not ID_PREFIX.fullmatch(word) or (self.names.site_key and self.names.learn(word) in self.fleet):
             return self.names.learn(word)
         matches = [node for node in self.fleet if node.startswith(word)]
         if len(matches) != 1:

@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+from msgspec import structs
+
 from topowatch import api
 from topowatch.census import Census
 from topowatch.drift.watch import views
@@ -71,6 +73,25 @@ def actions(site: Site, query: api.HistoryQuery) -> api.History:
 def fleet(site: Site, query: api.CensusQuery) -> Census:
     """Like nodes once, the largest group first, and the totals."""
     return site.census.take(query)
+
+
+def silences(site: Site) -> api.Silences:
+    """The silences of cohorts and nodes that have not yet ended."""
+    site.view.refresh()
+    silenced = site.states(summary.node for summary in site.view.summaries() if summary.silenced_until)
+    owners = [
+        *((None, name, site.view.cohort(name).silences) for name in site.view.cohort_names()),
+        *((state.node, state.cohort, state.silences) for state in silenced),
+    ]
+    now = site.clock()
+    return api.Silences(
+        [
+            api.StandingSilence(node=node, cohort=cohort, **structs.asdict(silence))
+            for node, cohort, own in owners
+            for silence in own
+            if silence.until > now
+        ]
+    )
 
 
 def cohorts(site: Site) -> api.Cohorts:

@@ -12,7 +12,8 @@ from topowatch.wire import Versions
 Role = Literal["agent", "read", "admin"]
 Remark = Annotated[str, Meta(max_length=500, pattern=r"\A[^\x00]*\Z")]
 Time = Annotated[float, Meta(ge=0, le=2**33)]
-Limit = Annotated[int, Meta(ge=1, le=1_000_000)]
+MAX_LIMIT = 1_000_000
+Limit = Annotated[int, Meta(ge=1, le=MAX_LIMIT)]
 
 
 class Question(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -150,6 +151,16 @@ class CohortSummary(Struct, frozen=True):
     pinned: str | None
     acceptances: list[Acceptance]
     silences: list[Silence]
+
+
+class StandingSilence(Silence, frozen=True, kw_only=True):
+    node: str | None
+    """None where it covers the whole cohort."""
+    cohort: str
+
+
+class Silences(Struct, frozen=True):
+    silences: list[StandingSilence]
 
 
 class Cohorts(Struct, frozen=True):

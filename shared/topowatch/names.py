@@ -9,6 +9,8 @@ from topowatch.hostlist import expand
 from topowatch.identity import node_id, short_name
 
 NODE_ID = re.compile(r"\bn-[0-9a-f]{16}\b")
+ID_PREFIX = re.compile(r"n-(?=\d*[a-f]|\d{8})[0-9a-f]{3,16}")
+"""A host may be called n-0042, and must not be taken for whichever id starts so."""
 _HOST_LIKE = re.compile(r"\w(?:[\w-]|\.(?=\w)|\[[\d,/-]+\])*", re.ASCII)
 
 
@@ -31,6 +33,11 @@ class Names:
     def of(self, node: str) -> str:
         """The host's name, or the id where that is not known."""
         return self.hosts.get(node, node)
+
+    def order(self, node: str) -> tuple[bool, str]:
+        """A sort key: gpu9 before gpu10, and nameless nodes last."""
+        host = self.hosts.get(node)
+        return (False, re.sub(r"\d+", lambda digits: digits[0].zfill(12), host)) if host else (True, node)
 
     def in_text(self, text: str) -> str:
         return NODE_ID.sub(lambda found: self.of(found[0]), text)

@@ -54,6 +54,7 @@ ENDPOINTS = (
     Endpoint("GET", "/findings", queries.findings),
     Endpoint("GET", "/actions", queries.actions),
     Endpoint("GET", "/fleet", queries.fleet),
+    Endpoint("GET", "/silences", queries.silences),
     Endpoint("GET", "/nodes", queries.nodes),
     Endpoint("GET", "/nodes/{node}", queries.node),
     Endpoint("GET", "/nodes/{node}/topology", queries.topology),

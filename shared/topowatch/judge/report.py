@@ -20,7 +20,7 @@ REMEMBERED_EPOCHS = 8
 MAX_PROBE_FAILURES = 1024
 TWIN_INTERVALS = 6
 """For how many of its intervals a second machine must stay silent before it counts as gone."""
-_VERSION_NAMES = {
+VERSION_NAMES = {
     "bios": "BIOS",
     "gpu_driver": "GPU driver",
     "gpu_firmware": "GPU firmware",
@@ -91,7 +91,7 @@ def _take_versions(state: NodeState, versions: Versions) -> list[str]:
         return []
     earlier, state.versions = state.versions, filled(versions, state.versions)
     pairs = ((name, getattr(earlier, name), getattr(state.versions, name)) for name in Versions.__struct_fields__)
-    return [f"{_VERSION_NAMES.get(name, name)} {old} to {new}" for name, old, new in pairs if old and old != new]
+    return [f"{VERSION_NAMES.get(name, name)} {old} to {new}" for name, old, new in pairs if old and old != new]
 
 
 def _take_configuration(state: NodeState, configuration: Configuration, label: str | None) -> None:
