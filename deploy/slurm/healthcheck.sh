@@ -7,7 +7,8 @@ export PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/ro
 settings=${TOPOWATCH_SLURM_SETTINGS:-/etc/topowatch/slurm.env}
 if [ -r "$settings" ]; then
     set -a
-    eval "$(tr -d '\r' <"$settings")"
+    # Without carriage returns and a byte order mark.
+    eval "$(tr -d '\r\357\273\277' <"$settings")"
     set +a
 fi
 node=${SLURMD_NODENAME:-$(hostname -s)}

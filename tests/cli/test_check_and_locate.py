@@ -49,7 +49,8 @@ def test_check_gives_one_line_and_a_nagios_code(on_node, knobs, status, start):
         ({"tool": "fails", "widths": {"nic0": 8}}, 1, "CRITICAL: mlx5_0: "),
         ({"tool": "fails"}, 3, "UNKNOWN: nvidia-smi failed"),
         ({"tool": "fails", "acs": {"switch0"}}, 3, "UNKNOWN: "),
-        ({"tool": "missing"}, 3, "UNKNOWN: no tool on PATH"),
+        ({"tool": "absent"}, 3, "UNKNOWN: no tool on PATH"),
+        ({"partitioned": set(GPUS)}, 0, "OK: "),
     ],
 )
 def test_pass_fail_passes_only_a_node_that_was_seen_to_have_no_critical_fault(on_node, knobs, status, start):

@@ -45,12 +45,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     try:
-        verdict = judge(observe(this_host(args.config)))
+        seen = observe(this_host(args.config))
+        verdict = unknown_if_blind(judge(seen), seen) if args.pass_fail else judge(seen)
     except (TopowatchError, OSError) as error:
         # The usual status 2 would read as CRITICAL, and a typing mistake would drain every node.
         verdict = Verdict("UNKNOWN", " ".join(str(error).splitlines()))
-    if args.pass_fail:
-        verdict = unknown_if_blind(verdict)
     if args.json:
         print_json(verdict)
     else:
@@ -58,13 +57,11 @@ def run(args: argparse.Namespace) -> int:
     return (PASS_FAIL if args.pass_fail else EXIT_STATUS)[verdict.status]
 
 
-def unknown_if_blind(verdict: Verdict) -> Verdict:
+def unknown_if_blind(verdict: Verdict, seen: Observation) -> Verdict:
     """A pass puts a node back to work, so neither a warning nor a missing vendor tool may stand in for health."""
-    if verdict.status in ("CRITICAL", "UNKNOWN"):
-        return verdict
-    if verdict.failures:
+    if verdict.status == "WARNING" and verdict.failures:
         return structs.replace(verdict, status="UNKNOWN")
-    if "direct-links" in verdict.unobserved:
+    if verdict.status in ("OK", "WARNING") and "direct-links" in verdict.unobserved and not seen.inventory.listings:
         summary = f"no tool on PATH shows the direct links between GPUs; {verdict.summary}"
         return structs.replace(verdict, status="UNKNOWN", summary=summary)
     return verdict
