@@ -42,6 +42,8 @@ class GpuType(NamedTuple):
     links: int
     """To the NVSwitches, over the bridge, or to each peer of a full mesh."""
     link_gbps: float
+    compute_units: int | None = None
+    """NVIDIA's tool does not tell."""
 
 
 class Model(Struct, frozen=True):
@@ -65,8 +67,8 @@ _MILAN, _SKYLAKE = "AMD EPYC 7763 64-Core Processor", "Intel(R) Xeon(R) Platinum
 _H100 = GpuType("NVIDIA H100 80GB HBM3", "10de:2330", 81559, "nvswitch", 18, 212.5)
 _A100 = GpuType("NVIDIA A100 80GB PCIe", "10de:20b5", 81920, "bridged-pairs", 12, 200.0)
 _V100 = GpuType("Tesla V100-SXM3-32GB", "10de:1db8", 32768, "nvswitch", 6, 206.2)
-_MI300X = GpuType("AMD Instinct MI300X", "1002:74a1", 196592, "full-mesh", 1, 512.0)
-_MI250 = GpuType("AMD Instinct MI250", "1002:740c", 65520, "mi250-mesh", 0, 400.0)
+_MI300X = GpuType("AMD Instinct MI300X", "1002:74a1", 196592, "full-mesh", 1, 512.0, 304)
+_MI250 = GpuType("AMD Instinct MI250", "1002:740c", 65520, "mi250-mesh", 0, 400.0, 104)
 
 H100 = Model("8x H100", _XEON, 56, _H100)
 A100_PCIE = Model("8x A100 PCIe", _MILAN, 64, _A100, nics=2, switches=4, pcie_speed=16.0, nic_gbps=200)
@@ -206,6 +208,7 @@ def _listing(kind: GpuType, gpus: list[PciFunction], nics: list[PciFunction]) ->
             gpu.numa,
             model=kind.name,
             memory_mib=kind.memory_mib,
+            compute_units=kind.compute_units,
             links=sum(links[name].values()),
             link_gbps=kind.link_gbps,
         )
