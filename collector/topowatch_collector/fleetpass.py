@@ -1,7 +1,7 @@
 """The fleet pass: what one node's report cannot settle. It works over what changed, and may be repeated at any time."""
 
 import heapq
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 
 from msgspec import structs
@@ -20,6 +20,8 @@ from topowatch_collector.store import history, placements, samples, schema
 
 NORM_SAMPLE = 300
 """How many of a cohort's nodes its bandwidth statistics are taken from."""
+NORM_BYTES = 128 * 2**20
+"""A cohort whose distinct baselines take more memory than this gets its norm from some of its nodes."""
 SECONDS_PER_NODE_READ = 0.1
 """Work that reads many nodes' states waits this long for each before it is repeated, beyond the first few dozen."""
 FREE_READS = 50
@@ -31,7 +33,6 @@ TIDY_SECONDS = 3600
 class FleetPass:
     def __init__(self, site: Site) -> None:
         self._site = site
-        self._baselines: dict[str, Counter[str]] = defaultdict(Counter)
         self._reported: set[str] = set()
         self._new_baselines: set[str] = set()
         self._new_samples: set[str] = set()
@@ -44,9 +45,9 @@ class FleetPass:
 
     def run(self) -> None:
         site = self._site
-        site.view.refresh()
         with site.database.fleet_turn() as ours:
             if ours:
+                site.view.refresh()
                 self._beat()
                 for name in site.view.cohort_names():
                     self._update_cohort(name)
@@ -59,10 +60,7 @@ class FleetPass:
 
     def _follow(self, earlier: NodeSummary | None, now: NodeSummary | None) -> None:
         if not (earlier and now and (earlier.cohort, earlier.baseline) == (now.cohort, now.baseline)):
-            for summary, step in (earlier, -1), (now, 1):
-                if summary:
-                    self._baselines[summary.cohort][summary.baseline] += step
-                    self._new_baselines.add(summary.cohort)
+            self._new_baselines.update(summary.cohort for summary in (earlier, now) if summary)
         if now:
             self._reported.add(now.node)
             if now.last_probe != (earlier and earlier.last_probe):
@@ -92,11 +90,8 @@ class FleetPass:
         if _without_expired(cohort, now) != cohort:
             site.amend_cohort(name, lambda stored: _without_expired(stored, now))
         if name in self._new_baselines or self._swept.get(name) != cohort.policy:
-            with site.view.lock:
-                self._new_baselines.discard(name)
-                counts = self._baselines[name] = +self._baselines[name]
-                baselines = list(counts.items())
-            norm = norm_of({self._site.store.sheet(digest): count for digest, count in baselines})
+            self._new_baselines.discard(name)
+            norm = norm_of(self._baselines(name))
             if not cohort.pinned and _facts(norm) != _facts(cohort.norm):
                 site.amend_cohort(name, lambda stored: stored if stored.pinned else structs.replace(stored, norm=norm))
         sample_size = min(len(site.view.members.get(name, ())), NORM_SAMPLE)
@@ -105,6 +100,19 @@ class FleetPass:
             probed = (summary.node for summary in site.view.summaries(name) if summary.last_probe)
             norms = cohort_norms(state.watch for state in site.states(heapq.nsmallest(NORM_SAMPLE, probed)))
             site.amend_cohort(name, lambda stored: structs.replace(stored, bandwidth=norms))
+
+    def _baselines(self, cohort: str) -> dict[Sheet, int]:
+        """Node ids are hashes, so those with the lowest are a fair sample, and the same one in every collector."""
+        counts: Counter[str] = Counter()
+        sheets, size = {}, 0
+        for summary in sorted(self._site.view.summaries(cohort), key=lambda summary: summary.node):
+            if summary.baseline not in sheets:
+                if size > NORM_BYTES:
+                    break
+                sheet = sheets[summary.baseline] = self._site.store.sheet(summary.baseline)
+                size += sheet.size
+            counts[summary.baseline] += 1
+        return {sheets[digest]: count for digest, count in counts.items()}
 
     def _judge_under_new_policies(self) -> None:
         view = self._site.view

@@ -40,6 +40,11 @@ class Site:
     def summary(self, state: NodeState) -> NodeSummary:
         return summary_of(state, self.view.cohort(state.cohort), with_series=self.config.per_device_series)
 
+    def catch_up_with(self, state: NodeState) -> None:
+        """Another collector may have judged it under a newer policy, which the older one would undo."""
+        if self.view.cohort(state.cohort).policy < state.policy:
+            self.view.refresh()
+
     def states(self, nodes: Iterable[str]) -> Iterator[NodeState]:
         for some in _in_parts(nodes):
             yield from self.store.states(some)
@@ -50,6 +55,7 @@ class Site:
         for some in _in_parts(nodes):
             with self.changing(nodes=some) as changes:
                 for state in filter(None, map(changes.find, some)):
+                    self.catch_up_with(state)
                     cohort = self.view.cohort(state.cohort)
                     if edit:
                         edit(state, cohort, changes.outcome)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from msgspec import Struct, structs
 
+from topowatch.errors import InputError
+from topowatch.fields import MAX_GPUS, MAX_NICS, MAX_NVSWITCHES
 from topowatch.inventory import GPU_VENDORS, Adapter, Cell, GpuListing, Inventory, ListedGpu, Vendor
 from topowatch.pcitree import Tree
 from topowatch.topology import Device, Gpu, Nic
@@ -40,6 +43,18 @@ class Devices:
         self.switches = tuple(
             Device(**self._place(address, address, None)) for address in tree.functions if tree.is_switch(address)
         )
+        self._check_counts()
+
+    def _check_counts(self) -> None:
+        """Each section is bounded, but they can name different devices, and the pairs grow with the square."""
+        roles = Counter(function.role for function in self._tree.functions.values())
+        for count, limit, what in (
+            (len(self.gpus), MAX_GPUS, "GPUs"),
+            (max(len(self.nics), roles["nic"]), MAX_NICS, "NICs"),
+            (roles["nvswitch"], MAX_NVSWITCHES, "NVSwitches"),
+        ):
+            if count > limit:
+                raise InputError(f"{count:,} {what} are more than the {limit} that a node may have")
 
     def _take(self, listing: GpuListing) -> None:
         names = {}

@@ -12,6 +12,7 @@ from msgspec import Meta, Struct
 MAX_TEXT = 128
 MAX_GPUS = 128
 MAX_NICS = 256
+MAX_NVSWITCHES = 64
 
 FreeText = Annotated[str, Meta(max_length=MAX_TEXT, extra={"free_text": True})]
 PciAddress = Annotated[str, Meta(pattern=r"\A[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]\Z")]

@@ -14,7 +14,8 @@ from topowatch.judge.state import Configuration
 from topowatch_collector.store import schema
 from topowatch_collector.store.database import Database
 
-CACHED = 4096
+CACHED_BYTES = 256 * 2**20
+_OVERHEAD = 4096
 Content = Configuration | Sheet
 ContentT = TypeVar("ContentT", Configuration, Sheet)
 T = TypeVar("T")
@@ -26,6 +27,7 @@ class Contents:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._cache: OrderedDict[tuple[type, str], Content] = OrderedDict()
+        self._cached_bytes = 0
         self._lock = threading.Lock()
 
     def get(
@@ -69,10 +71,14 @@ class Contents:
 
     def committed(self, contents: Iterable[Content]) -> None:
         with self._lock:
-            self._cache.update(((type(content), content.digest), content) for content in contents)
-            while len(self._cache) > CACHED:
-                self._cache.popitem(last=False)
+            for content in contents:
+                if (key := (type(content), content.digest)) not in self._cache:
+                    self._cache[key] = content
+                    self._cached_bytes += _OVERHEAD + content.size
+            while self._cached_bytes > CACHED_BYTES:
+                self._cached_bytes -= _OVERHEAD + self._cache.popitem(last=False)[1].size
 
     def forget(self) -> None:
         with self._lock:
             self._cache.clear()
+            self._cached_bytes = 0

@@ -35,6 +35,7 @@ class _Grouping:
     def __init__(self, changes: list[Change], before: Sheet, after: Sheet) -> None:
         self._before = before
         self._lost = {c.subject for c in changes if c.property == DEVICE and c.after == ABSENT}
+        self._lost_switches = _switches_that_lost_all(before, self._lost) if self._lost else set()
         self._gone_gpus = {s: ("lost", self._lost_with(s)) for s in self._lost if before.devices[s] == "gpu"}
         self._gone_gpus |= {c.subject: ("listed", card_of(c.subject)) for c in changes if _is_unlisting(c, before)}
         self._replaced = {card_of(c.subject) for c in changes if c.property in ("id", DEVICE) and c.after != ABSENT}
@@ -70,21 +71,8 @@ class _Grouping:
 
     def _lost_with(self, slot: str) -> str:
         """The highest switch that lost everything beneath it, else the card."""
-        steps = slot.split("/")
-        for depth in range(2, len(steps)):
-            bridge = "/".join(steps[:depth])
-            if self._forks(bridge) and self._all_lost(bridge):
-                return bridge
-        return card_of(slot) or slot
-
-    def _beneath(self, bridge: str) -> list[str]:
-        return [slot for slot in self._before.devices if slot.startswith(f"{bridge}/")]
-
-    def _forks(self, bridge: str) -> bool:
-        return len({card_of(slot.removeprefix(bridge).split("/")[1]) for slot in self._beneath(bridge)}) > 1
-
-    def _all_lost(self, bridge: str) -> bool:
-        return self._lost.issuperset(self._beneath(bridge))
+        switches = (bridge for bridge, _ in _bridges_above(slot) if bridge in self._lost_switches)
+        return next(switches, card_of(slot) or slot)
 
     def _link_count(self, change: Change) -> tuple[Key, list[str]]:
         """A GPU's own count also falls when the far end of a link is at fault."""
@@ -94,6 +82,23 @@ class _Grouping:
         if sum(led_to.values()) == int(change.before) - int(change.after):
             return self._gone_gpus[max(sorted(led_to), key=led_to.__getitem__)], []
         return ("links", f"{change.before} to {change.after}"), [change.subject]
+
+
+def _bridges_above(slot: str) -> list[tuple[str, str]]:
+    """Highest first, each with the step down from it."""
+    steps = slot.split("/")
+    return [("/".join(steps[:depth]), steps[depth]) for depth in range(2, len(steps))]
+
+
+def _switches_that_lost_all(before: Sheet, lost: set[str]) -> set[str]:
+    cards: dict[str, set[str]] = defaultdict(set)
+    serving = set()
+    for slot in before.devices:
+        for bridge, step in _bridges_above(slot):
+            cards[bridge].add(card_of(step))
+            if slot not in lost:
+                serving.add(bridge)
+    return {bridge for bridge, beneath in cards.items() if len(beneath) > 1} - serving
 
 
 def _is_unlisting(change: Change, before: Sheet) -> bool:

@@ -1,7 +1,6 @@
 """A node's drift from its baseline, and what sets it apart from its cohort, as problems."""
 
-from functools import lru_cache
-
+from topowatch.compare.cache import sheet_cache
 from topowatch.compare.causes import causes_of
 from topowatch.compare.diff import changes_between
 from topowatch.compare.relabel import aligned
@@ -10,18 +9,18 @@ from topowatch.compare.wording import problem_of
 from topowatch.problem import Change, Problem
 
 
-@lru_cache(4096)
+@sheet_cache
 def drift(baseline: Sheet, known: Sheet) -> tuple[Problem, ...]:
     causes = causes_of(changes_between(baseline, known), baseline, known)
     return tuple(problem_of("topology-drift", cause, baseline, known) for cause in causes)
 
 
-@lru_cache(4096)
+@sheet_cache
 def departures(norm: Sheet, sheet: Sheet) -> frozenset[Change]:
     return frozenset(changes_between(norm, aligned(norm, sheet)))
 
 
-@lru_cache(4096)
+@sheet_cache
 def outliers(norm: Sheet, baseline: Sheet, known: Sheet, excused: frozenset[Fact]) -> tuple[Problem, ...]:
     """Only what the baseline has too: a change since then is drift, and one finding is enough."""
     lasting = departures(norm, known) & departures(norm, baseline)

@@ -1,12 +1,11 @@
 """What is remembered of a node from one report to the next: its last known facts, and its baseline."""
 
-from functools import lru_cache
-
+from topowatch.compare.cache import sheet_cache
 from topowatch.compare.relabel import aligned
 from topowatch.compare.sheet import Sheet, ends
 
 
-@lru_cache(4096)
+@sheet_cache
 def last_known(known: Sheet, seen: Sheet) -> Sheet:
     """What was just seen, and for everything that could not be seen, what was known before."""
     if known.contents.roots is None and seen.contents.roots is not None:
@@ -22,7 +21,7 @@ def last_known(known: Sheet, seen: Sheet) -> Sheet:
     return known.replace(facts=facts, labels=known.labels | seen.labels, virtual=seen.contents.virtual)
 
 
-@lru_cache(4096)
+@sheet_cache
 def with_gaps_filled(baseline: Sheet, known: Sheet) -> Sheet:
     """A baseline learns a fact the first time that it is known. It never takes in a new device, nor a new value."""
     if baseline.contents.roots is None and known.contents.roots is not None:

@@ -4,8 +4,8 @@ A hypervisor may shuffle the tree at each boot, and a root complex that vanishes
 """
 
 from collections import Counter
-from functools import lru_cache
 
+from topowatch.compare.cache import sheet_cache
 from topowatch.compare.diff import changes_between
 from topowatch.compare.sheet import Sheet, ends, pair
 from topowatch.pcitree import card_of
@@ -17,7 +17,7 @@ SEARCH_BUDGET = 200_000
 _FACT, _ADDRESS, _SLOT = 1000, 2, 1
 
 
-@lru_cache(4096)
+@sheet_cache
 def aligned(reference: Sheet, sheet: Sheet) -> Sheet:
     """The sheet in the reference's slots."""
     slots_hold = sheet.contents.roots and sheet.contents.roots == reference.contents.roots

@@ -64,6 +64,11 @@ class Sheet:
     def devices(self) -> dict[str, Value]:
         return {subject: facts[DEVICE] for subject, facts in self.facts.items() if DEVICE in facts}
 
+    @property
+    def size(self) -> int:
+        """Roughly its bytes in memory."""
+        return 400 * (len(self.facts) + len(self.labels))
+
     def get(self, subject: str, name: str) -> Value | None:
         return self.facts.get(subject, {}).get(name, ABSENT if name == DEVICE else None)
 

@@ -1,10 +1,10 @@
 """Puts a cause into words, and weighs it."""
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from topowatch import advice
+from topowatch.compare.cache import sheet_cache
 from topowatch.compare.causes import Cause
 from topowatch.compare.sheet import ABSENT, DEVICE, Label, Sheet, ends
 from topowatch.problem import Change, Problem, Severity, Value, severity_of_drop, signature_of
@@ -88,7 +88,7 @@ def worsens_nothing(problem: Problem) -> bool:
     return all(effect_of(change) == "better" for change in problem.changes)
 
 
-@lru_cache(4096)
+@sheet_cache
 def problem_of(
     kind: Literal["topology-drift", "topology-outlier"], cause: Cause, before: Sheet, after: Sheet
 ) -> Problem:

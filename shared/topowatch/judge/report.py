@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable
-from functools import lru_cache
 
+from topowatch.compare.cache import sheet_cache
 from topowatch.compare.memory import last_known, with_gaps_filled
 from topowatch.compare.sheet import Sheet
 from topowatch.devices import filled
@@ -76,8 +76,9 @@ def _outline(topology: Topology) -> str:
 def _take_epoch(state: NodeState, report: Report) -> list[str]:
     latest = next(reversed(state.epochs.values()), None)
     other_boot = bool(latest and latest.boot and report.boot and latest.boot != report.boot)
-    # A boot that was over never comes back, so one that does is another machine's.
-    if other_boot and any(epoch.boot == report.boot for epoch in state.epochs.values()):
+    resumed = report.epoch in state.epochs and state.epochs[report.epoch] is not latest
+    # One agent goes back to an earlier epoch only after single reports that it could not write down.
+    if resumed and latest and (other_boot or latest.sequence > 1):
         state.twin_until = state.time + TWIN_INTERVALS * report.interval
     state.epochs.pop(report.epoch, None)
     state.epochs[report.epoch] = Epoch(report.sequence, report.boot)
@@ -107,7 +108,7 @@ def _take_configuration(state: NodeState, configuration: Configuration, label: s
     state.cohort = label or " / ".join(filter(None, hardware)) or "unknown"
 
 
-@lru_cache(4096)
+@sheet_cache
 def _gpu_id(sheet: Sheet) -> str | None:
     ids = Counter(sheet.get(slot, "id") for slot, role in sorted(sheet.devices.items()) if role == "gpu")
     return next((str(pci_id) for pci_id, _ in ids.most_common() if pci_id), None)

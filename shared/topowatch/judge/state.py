@@ -42,6 +42,11 @@ class Configuration:
         """As it came, so that fields from a newer agent are there after an upgrade."""
         return self._body
 
+    @property
+    def size(self) -> int:
+        """Roughly its bytes in memory."""
+        return 6 * len(self._body) + 150 * len(self.topology.paths) + self.sheet.size
+
     @cached_property
     def scene(self) -> Scene:
         return Scene(self.inventory, Tree(self.inventory.pci), self.topology)
