@@ -119,4 +119,4 @@ def test_the_gate_imports_no_parser_and_nothing_heavy(published_node):
         subprocess.check_output([sys.executable, "-c", script], text=True, env=environ).split("\n")[1].split()
     )
     assert status == "0"
-    assert not {"rich", "topowatch.reading", "topowatch.formats.matrix", "topowatch.faults"} & set(modules)
+    assert not {"rich", "pathlib", "topowatch.reading", "topowatch.formats.matrix", "topowatch.faults"} & set(modules)

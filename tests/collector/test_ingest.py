@@ -73,6 +73,12 @@ def test_two_machines_with_one_id_get_a_finding_until_one_stops(fleet):
     assert fleet.kinds("a") == []
 
 
+def test_an_agent_whose_disk_was_read_only_for_a_while_is_one_machine(fleet):
+    for epoch, sequence in ("a", 1), ("a", 2), ("b", 1), ("c", 1), ("a", 3):
+        fleet.report("a", epoch=epoch * 16, sequence=sequence, boot="1" * 16)
+    assert fleet.findings(state="all") == []
+
+
 def test_baselines_and_findings_outlast_a_restart(fleet):
     fleet.report("a")
     fleet.report("a", inventory(**LOST_NIC))

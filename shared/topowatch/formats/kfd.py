@@ -1,6 +1,5 @@
 """The topology that AMD's kernel driver publishes under `sys/class/kfd`."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection
 from itertools import permutations
@@ -11,9 +10,9 @@ from msgspec.structs import replace
 from topowatch.fields import MAX_GPUS, MAX_TEXT, address_order
 from topowatch.formats.sysfs.bus import function_folder, matches
 from topowatch.formats.sysfs.files import attribute, device_entries, entries
+from topowatch.formats.sysfs.kfd_node import NODES, Properties, gpu_address, properties
 from topowatch.inventory import Cell, GpuListing, ListedGpu
 
-Properties = dict[str, int]
 _XGMI = 11
 _WEIGHT_INSIDE_ONE_GPU = 13
 _VIDEO_MEMORY = (1, 2)
@@ -23,13 +22,13 @@ _ROUTED_WEIGHTS = range(30, 1000, 15)
 
 def read_kfd(root: Path, exclude: Collection[str] = ()) -> GpuListing | None:
     """None where the driver shows no GPU. Inside a job, the nodes of other jobs' GPUs cannot be read."""
-    folder = root / "sys/class/kfd/kfd/topology/nodes"
-    nodes = {int(name): _properties(f"{folder}/{name}") for name in entries(folder) if name.isdecimal()}
+    folder = root / NODES
+    nodes = {int(name): properties(f"{folder}/{name}") for name in entries(folder) if name.isdecimal()}
     cpu_nodes = {number for number, node in nodes.items() if node.get("simd_count") == 0}
     partitions = defaultdict(list)
     for number, node in nodes.items():
         if node.get("simd_count") and "location_id" in node:
-            partitions[_address(node)].append(number)
+            partitions[gpu_address(node)].append(number)
     if not partitions:
         return None
     gpus, xgmi = {}, {}
@@ -63,19 +62,8 @@ def _whole(gpu: ListedGpu, folder: str, node: Properties, xgmi: dict[int | None,
     )
 
 
-def _properties(folder: str) -> Properties:
-    lines = re.findall(r"^(\w+) ([0-9]{1,20})\s*$", attribute(folder, "properties") or "", re.MULTILINE)
-    return {key: int(value) for key, value in lines}
-
-
 def _each(folder: str) -> list[Properties]:
-    return [_properties(f"{folder}/{name}") for name in device_entries(folder)]
-
-
-def _address(node: Properties) -> str:
-    """The partitions of a GPU differ in the function number alone."""
-    location = node["location_id"]
-    return f"{node.get('domain', 0):04x}:{location >> 8 & 0xFF:02x}:{location >> 3 & 0x1F:02x}.0"
+    return [properties(f"{folder}/{name}") for name in device_entries(folder)]
 
 
 def _memory_mib(folder: str) -> int | None:

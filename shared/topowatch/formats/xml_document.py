@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from xml.parsers import expat
 
-from topowatch.cpulist import MAX_CPUS
+from topowatch.cpulist import MAX_CPUS, cpus_of_mask
 from topowatch.errors import InputError
 from topowatch.text import plain
 
@@ -39,8 +39,7 @@ class Element:
         words = self.get(name).split(",")
         if len(words) * 32 > MAX_CPUS or not all(re.fullmatch(r"(0x)?[0-9a-fA-F]{0,8}", word) for word in words):
             raise self.error(f"{name} is not a CPU mask")
-        bits = int("".join(word.removeprefix("0x").zfill(8) for word in words), 16)
-        return frozenset(cpu for cpu, bit in enumerate(reversed(f"{bits:b}")) if bit == "1")
+        return cpus_of_mask(int("".join(word.removeprefix("0x").zfill(8) for word in words), 16))
 
 
 def parse_document(text: str, root: str) -> Element:

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from topowatch.fields import address_order, pci_address
 from topowatch.formats.sysfs.files import attribute, entries
+from topowatch.formats.sysfs.kfd_node import NODES, gpu_address, properties
 
 
 class DriverGpu(Struct, frozen=True):
@@ -37,19 +38,15 @@ def _nvidia_gpus(root: str) -> list[DriverGpu]:
 
 
 def amd_gpus(root: str) -> list[DriverGpu]:
-    folder = os.path.join(root, "sys/class/kfd/kfd/topology/nodes")
+    folder = os.path.join(root, NODES)
     gpus = []
     for node in entries(folder):
-        # KFD refuses the properties of a GPU that the device cgroup denies.
-        pairs = re.findall(r"^(\w+) ([0-9]+)$", attribute(folder, f"{node}/properties") or "", re.MULTILINE)
-        facts = {key: int(value) for key, value in pairs}
+        facts = properties(f"{folder}/{node}")
         if facts.get("simd_count"):
-            bus, device = divmod(facts.get("location_id", 0) >> 3, 32)
-            address = f"{facts.get('domain', 0):04x}:{bus:02x}:{device:02x}.0"
             minor = facts.get("drm_render_minor", 0)
             uuid = f"GPU-{facts['unique_id']:016x}" if facts.get("unique_id") else None
             usable = _may_open(root, f"dev/dri/renderD{minor}")
-            gpus.append(DriverGpu(address, minor, uuid, usable, attribute(folder, f"{node}/gpu_id")))
+            gpus.append(DriverGpu(gpu_address(facts), minor, uuid, usable, attribute(folder, f"{node}/gpu_id")))
     return gpus
 
 
