@@ -7,12 +7,14 @@ from collections.abc import Iterable
 from topowatch.errors import InputError
 from topowatch.text import plain
 
-MAX_HOSTS = 200_000
+MAX_HOSTS = 500_000
 _RANGE = r"\d{1,18}(?:-\d{1,18}(?:/\d{1,18})?)?"
 _PATTERN = re.compile(rf"(?![.-])(?:[\w.-]|\[{_RANGE}(?:,{_RANGE})*\])+", re.ASCII)
 _WORD = re.compile(r"(?:[^\s,;\[]|\[[^\[\]]*\]|\[)+")
-_NO_HOSTS = re.compile(r"```|~~~|CLUSTER: |(?:\[[^\]]*@[^\]]*\]|\S*)[$#%>] |.*:$|\w{3} \w{3} +\d+ \d\d:\d\d:\d\d")
-"""A code fence, sinfo's cluster line, a prompt, a title, or the date above `sinfo -l`."""
+_NO_HOSTS = re.compile(
+    r"#|```|~~~|CLUSTER: |(?:\[[^\]]*@[^\]]*\]|\S*)[$#%>](?: |$)|.*:$|\w{3} \w{3} +\d+ \d\d:\d\d:\d\d"
+)
+"""A comment, a code fence, sinfo's cluster line, a prompt, a title, or the date above `sinfo -l`."""
 _HOST_COLUMNS = ("NODELIST", "HOSTNAMES")
 _AVAILABILITY = ("up", "down", "drain", "inact")
 
@@ -28,7 +30,7 @@ def parse_hosts(text: str) -> list[str]:
     header: list[str] = []
     for number, raw in enumerate(plain(text).splitlines(), 1):
         line = raw.strip()
-        cells = line.partition("#")[0].replace("|", " ").split()
+        cells = (line if header else line.partition("#")[0]).replace("|", " ").split()
         if not cells or _NO_HOSTS.match(line):
             continue
         if any(title in cells for title in _HOST_COLUMNS):
@@ -79,13 +81,11 @@ def _patterns(text: str) -> list[str]:
 
 
 def _expanded(patterns: list[str]) -> list[str]:
-    hosts: dict[str, None] = {}
-    for pattern in dict.fromkeys(patterns):
-        # NodeSet holds every number of a range, so a slip of the finger could fill the memory.
-        if _size(pattern) > MAX_HOSTS or len(hosts) > MAX_HOSTS:
-            raise InputError(f"the host list names over {MAX_HOSTS:,} hosts")
-        hosts.update(dict.fromkeys(_hosts_of(pattern) if "[" in pattern else [pattern]))
-    return list(hosts)
+    distinct = dict.fromkeys(patterns)
+    # NodeSet holds every number of a range, so a slip of the finger could fill the memory.
+    if sum(map(_size, distinct)) > MAX_HOSTS:
+        raise InputError(f"the host list names over {MAX_HOSTS:,} hosts")
+    return list(dict.fromkeys(host for word in distinct for host in (_hosts_of(word) if "[" in word else [word])))
 
 
 def _size(pattern: str) -> int:

@@ -55,7 +55,7 @@ def trait_rows(traits: Sequence[Traits]) -> list[Row]:
     rows = {name: row_of(name, (node[name] for node in traits)) for name in traits[0]}
     if len({tuple(node[name] for name in PATH_TRAITS) for node in traits}) >= len(set(rows[WIRING].values)):
         del rows[WIRING]
-    return [row for row in rows.values() if row.differs or row.values[0] not in (UNKNOWN, NONE)]
+    return [row for row in rows.values() if set(row.values) - {UNKNOWN, NONE}]
 
 
 def _devices(topology: Topology) -> dict[str, tuple[Device, Traits]]:

@@ -9,6 +9,7 @@ from topowatch.topology import Device, Gpu, Nic, Path, Topology
 
 UNKNOWN, NONE = "unknown", "none"
 WIRING = "wiring"
+TIMES = "\N{MULTIPLICATION SIGN}"
 PATH_TRAITS = ("GPU-GPU paths", "GPU-NIC paths", "islands")
 _REFINEMENTS = 3
 Traits = dict[str, str]
@@ -80,15 +81,16 @@ def path_text(path: Path) -> str:
         path.p2p is False and "no P2P",
     ]
     told = ", ".join(detail for detail in details if detail)
-    return f"{path.path_class} ({told})" if told else path.path_class
+    may_be_linked = not path.direct_links_observed and path.path_class != UNKNOWN
+    return path.path_class + " or better" * may_be_linked + (f" ({told})" if told else "")
 
 
 def tally(values: Iterable[str]) -> str:
-    """Each value with how many have it, the commonest first: `x16 [7], x8 [1]`."""
+    """How many have each value, the commonest first."""
     counts = sorted(Counter(values).items(), key=lambda item: (-item[1], item[0]))
     if [value for value, _ in counts] == [UNKNOWN]:
         return UNKNOWN
-    return ", ".join(f"{value} [{count}]" for value, count in counts) or NONE
+    return ", ".join(f"{count}{TIMES} {value}" for value, count in counts) or NONE
 
 
 def gib(mib: int) -> str:

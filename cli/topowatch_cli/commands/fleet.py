@@ -10,7 +10,7 @@ from topowatch_cli.output import add_json_flag, print_fields, print_line, print_
 from topowatch_cli.remote import COHORT_HELP, Remote, add_remote_flags
 
 EXAMPLE = "topowatch fleet\ntopowatch fleet --cohort h100 --all"
-_IN_HEADLINE = ("GPUs", "GPU model", "GPU memory", "GPU compute units", "NICs", WIRING)
+_IN_HEADLINE = ("GPUs", "GPU model", "GPU memory", "GPU compute units", "NICs")
 MAX_COHORTS = 4
 
 
@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> int:
         remote.print_json(census)
         return 0
     for number, group in enumerate(census.groups, 1):
-        _print_group(remote, number, group)
+        _print_group(remote, number, group, census.groups)
         if group.listings:
             _print_devices(remote, group.listings)
         print()
@@ -36,29 +36,34 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _print_group(remote: Remote, number: int, group: Group) -> None:
+def _print_group(remote: Remote, number: int, group: Group, groups: list[Group]) -> None:
     gpus = " + ".join(map(_kind, group.gpus)) or "no GPU"
-    headline = f"{group.count:,} x [{gpus}, {counted(int(group.traits['NICs']), 'NIC')}]"
-    print_line((headline, "bold"), f"  group {number}")
-    cohorts = [name if len(group.cohorts) == 1 else f"{name} [{count:,}]" for name, count in group.cohorts.items()]
+    print_line(f"#{number}  ", (f"{group.count:,} x [{gpus}, {counted(int(group.traits['NICs']), 'NIC')}]", "bold"))
+    cohorts = [name if len(group.cohorts) == 1 else f"{name} ({count:,})" for name, count in group.cohorts.items()]
     fields = {
         "nodes": remote.folded(member.node for member in group.nodes) if len(group.nodes) == group.count else "",
         "cohort": ", ".join(cohorts[:MAX_COHORTS]) + (", ..." if cohorts[MAX_COHORTS:] else ""),
     }
+    print_fields(fields | _features(group, groups))
+
+
+def _features(group: Group, groups: list[Group]) -> dict[str, str]:
     if group.reference is None:
         told = {name: value for name, value in group.traits.items() if value not in (UNKNOWN, NONE)}
-        fields |= {name: value for name, value in told.items() if name not in _IN_HEADLINE}
-    else:
-        fields |= {d.property: f"{d.value}  (group {group.reference + 1}: {d.reference})" for d in group.differences}
-    print_fields(fields)
+        return {name: value for name, value in told.items() if name not in (*_IN_HEADLINE, WIRING)}
+    other = f"#{group.reference + 1}"
+    if not group.cohorts.keys().isdisjoint(groups[group.reference].cohorts):
+        return {d.property: f"{d.value}  <- {other} has {d.reference}" for d in group.differences}
+    # Another kind of machine differs in most things, and what the other has would only be noise.
+    own = {d.property: d.value for d in group.differences if d.property not in _IN_HEADLINE}
+    shown = {name: value for name, value in own.items() if group.gpus or not name.startswith("GPU")}
+    return shown | {"otherwise": f"as {other}"}
 
 
 def _kind(kind: GpuKind) -> str:
-    facts = [
-        gib(kind.memory_mib) if kind.memory_mib else "memory unknown",
-        counted(kind.compute_units, "compute unit") if kind.compute_units else "compute units unknown",
-    ]
-    return f"{kind.count} x {kind.model or 'GPU'} ({', '.join(facts)})"
+    facts = kind.memory_mib and gib(kind.memory_mib), kind.compute_units and counted(kind.compute_units, "compute unit")
+    known = ", ".join(fact for fact in facts if fact)
+    return f"{kind.count} x {kind.model or 'GPU'}" + (f" ({known})" if known else "")
 
 
 def _print_devices(remote: Remote, listings: list[Listing]) -> None:

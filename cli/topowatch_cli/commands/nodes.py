@@ -75,9 +75,9 @@ def _cells(remote: Remote, summary: NodeSummary) -> dict[str, str | Styled]:
         "NICS": str(summary.nics),
         "REPORTED": times.ago(summary.last_report),
         "PROBED": times.ago(summary.last_probe) if summary.last_probe else "never",
-        "COHORT": summary.cohort,
         "FINDINGS": ",".join(dict.fromkeys(flag.kind for flag in summary.flags)),
         "UNOBSERVED": ",".join(summary.unobserved),
+        "COHORT": summary.cohort,
     }
 
 
@@ -121,6 +121,7 @@ def _print_detail(remote: Remote, detail: api.NodeDetail) -> None:
     print_findings(remote, detail.findings)
     if not detail.findings:
         print_line("No open findings.")
+        print()
     if detail.series:
         header = ["PROBE", "DEVICE", "LAST", "BASELINE", "COHORT", "UNIT", "MEASURED", "STATE"]
         print_table(header, map(_series_cells, detail.series), right=(2, 3, 4))

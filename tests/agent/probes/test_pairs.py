@@ -57,9 +57,9 @@ def test_any_spelling_of_a_host_list_gives_the_same_schedule(spelling):
 @pytest.mark.parametrize(
     ("hosts", "message"),
     [
-        ("gpu[1-", "not one such as"),
+        ("gpu[1-", "not a host name or a range"),
         ("gpu1", "names 1"),
-        ("gpu[1-9999999]", "a range of over"),
+        ("gpu[1-9999999]", "names over"),
         ("gpu[2-3]", "gpu1, is not in"),
         ("gpu1.a,gpu1.b", "exactly once"),
     ],

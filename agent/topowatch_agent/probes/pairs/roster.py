@@ -1,14 +1,10 @@
 """Who meets whom. Every node works it out alike from the host list alone."""
 
-import re
 from dataclasses import dataclass
 
-from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
-
 from topowatch.errors import InputError
+from topowatch.hostlist import expand
 from topowatch.identity import keyed_hash, short_name
-
-MAX_HOSTS = 100_000
 
 
 @dataclass(frozen=True)
@@ -40,17 +36,9 @@ def partner_seat(seat: int, count: int, round_number: int) -> int:
 
 def read_roster(host_list: str, name: str, rounds: int, site_key: bytes) -> Roster:
     """`name` is this node's, as the list has it or with another domain."""
-    # NodeSet holds every number of a range, so a slip of the finger could fill the memory of every node.
-    ranges = re.findall(r"[\[,]([0-9]{1,30})-([0-9]{1,30})", host_list)
-    if any(int(last) - int(first) >= MAX_HOSTS for first, last in ranges):
-        raise InputError(f"the host list has a range of over {MAX_HOSTS:,} nodes")
-    try:
-        nodes = NodeSet(",".join(host_list.replace(",", " ").split()), resolver=RESOLVER_NOGROUP)
-    except NodeSetException as error:
-        raise InputError(f"the host list is not one such as gpu[001-016]: {error}") from None
-    if not 2 <= len(nodes) <= MAX_HOSTS:
-        raise InputError(f"the host list must name 2 to {MAX_HOSTS:,} nodes, and names {len(nodes):,}")
-    hosts = tuple(sorted(nodes))
+    hosts = tuple(sorted(expand(host_list)))
+    if len(hosts) < 2:
+        raise InputError(f"the host list must name 2 or more nodes, and names {len(hosts)}")
     own = [name] if name in hosts else [host for host in hosts if short_name(host) == short_name(name)]
     if len(own) != 1:
         raise InputError(f"this node, {name}, is not in the host list exactly once; say which entry it is with --me")
