@@ -26,7 +26,7 @@ class Trial(NamedTuple):
         """What the lines that it offers print in another terminal."""
         lines = re.findall(r"(?m)^  (.*)", self.printed)
         shell = subprocess.run(["sh", "-c", "\n".join(lines)], env=self.environment, capture_output=True, text=True)
-        assert shell.stderr == ""
+        assert not shell.stderr, shell.stderr
         return shell.stdout
 
 
