@@ -1,16 +1,17 @@
 """The questions and answers of the placement audit. Times are Unix seconds."""
 
-from collections.abc import Iterable
-from typing import Annotated, Literal, get_args
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from msgspec import Meta, Struct, field, structs
 
-from topowatch.api import Limit, Question, Remark, Time
+from topowatch.api import Question, Remark, Time
 from topowatch.fields import MAX_GPUS
 from topowatch.placement.cgroup import Scheduler
 from topowatch.placement.verdict import Grade, Placement, Verdict
 from topowatch.topology import PathClass
 
+MAX_ROWS = 5_000_000
 Prospect = Literal["crosses", "unknown", "avoidable", "stays-within", "no-such-gpus"]
 """`avoidable`: the best group of that size crosses no sockets, but another pair of GPUs may."""
 PROSPECTS: tuple[Prospect, ...] = get_args(Prospect)
@@ -34,7 +35,7 @@ class AuditQuery(Question, frozen=True, kw_only=True):
     """Count the GPUs that are held at this moment, instead of hours."""
     cohort: Remark | None = None
     node: Remark | None = None
-    limit: Limit = 20
+    limit: Annotated[int, Meta(ge=1, le=MAX_ROWS)] = 20
     """How many of the worst nodes to list, and of the worst jobs."""
     jobs: bool = True
     """Listing them is most of the work."""
@@ -112,6 +113,11 @@ class JobRow(Row, frozen=True, kw_only=True):
     better_free: bool
 
 
+class OwnerRow(Row, frozen=True, kw_only=True):
+    name: str
+    jobs: int
+
+
 class Audit(Struct, frozen=True, kw_only=True):
     """Every list has the worst first."""
 
@@ -138,3 +144,15 @@ class GroupRow(Struct, frozen=True, kw_only=True):
 
 class Groups(Struct, frozen=True):
     groups: list[GroupRow]
+
+
+RowT = TypeVar("RowT", bound=Row)
+
+
+def worst_first(rows: Iterable[RowT]) -> list[RowT]:
+    return sorted(rows, key=lambda row: row.usage.badness, reverse=True)
+
+
+def summed(rows: Sequence[Row]) -> dict[str, Any]:
+    """The fields of a row that stands for these, which come worst first."""
+    return {"usage": Usage.sum(row.usage for row in rows), "fix": next((row.fix for row in rows if row.fix), None)}

@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from sqlalchemy import ColumnElement, Connection, FromClause, Row, Select, Subquery, case, func, select, union_all
+from sqlalchemy import ColumnElement, Connection, FromClause, Select, Subquery, case, func, select, union_all
 
 from topowatch.drift.state import DAY
 from topowatch.placement.verdict import GRADES, VERDICTS
 from topowatch_collector.store import schema
 from topowatch_collector.store.placements import NOBODY, SUMS
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 HOUR = 3600
 MAX_RANKED = 5000
@@ -22,6 +25,7 @@ _JOB_FACTS = ("owner", "node", "scheduler", "verdicts", "class_rank", "better_fr
 _ENDED, _OPEN, _DAYS, _NODES = schema.placements, schema.open_placements, schema.placement_days, schema.nodes
 
 Number = ColumnElement[float]
+Statement: TypeAlias = "Select[Unpack[tuple[Any, ...]]]"
 
 
 class Scope(NamedTuple):
@@ -34,7 +38,7 @@ class Scope(NamedTuple):
     node: str | None
 
 
-def by_node(connection: Connection, scope: Scope) -> Sequence[Row[Any]]:
+def by_node(connection: Connection, scope: Scope) -> Sequence[Any]:
     """Node, cohort, advice and the amount under each grade. Whole days come from their sums."""
     first, last = math.ceil(scope.since / DAY) * DAY, scope.until // DAY * DAY
     edges = [(scope.since, first), (last, scope.until)] if first < last else [(scope.since, scope.until)]
@@ -49,7 +53,7 @@ def by_node(connection: Connection, scope: Scope) -> Sequence[Row[Any]]:
     return connection.execute(sums.group_by(both.c.node, both.c.cohort)).all()
 
 
-def by_job(connection: Connection, scope: Scope, limit: int) -> Sequence[Row[Any]]:
+def by_job(connection: Connection, scope: Scope, limit: int) -> Sequence[Any]:
     """The worst jobs, with the amount under each grade first."""
     ranked = limit <= MAX_RANKED and not scope.node
     owners = _worst_owners(connection, scope, limit) if ranked else None
@@ -90,7 +94,7 @@ def _pieces(
     ).subquery()
 
 
-def _ended(scope: Scope, facts: Sequence[str], grades: Sequence[int] | None) -> Select[Any]:
+def _ended(scope: Scope, facts: Sequence[str], grades: Sequence[int] | None) -> Statement:
     """The index by time begins with the grade, so naming grades is what makes the database use it."""
     row = _ENDED.c
     statement = _clipped(_ENDED, scope, facts, row.since, row.until)
@@ -98,7 +102,7 @@ def _ended(scope: Scope, facts: Sequence[str], grades: Sequence[int] | None) -> 
     return statement.where(row.grade.in_(grades)) if grades and not scope.node else statement
 
 
-def _open(scope: Scope, facts: Sequence[str]) -> Select[Any]:
+def _open(scope: Scope, facts: Sequence[str]) -> Statement:
     """As `Placing.ended` would end them now."""
     row, node = _OPEN.c, _NODES.c
     late, silence = node.overdue < scope.now, row.since.is_(None)
@@ -112,7 +116,7 @@ def _open(scope: Scope, facts: Sequence[str]) -> Select[Any]:
     return statement.join_from(_OPEN, _NODES, row.node == node.node)
 
 
-def _clipped(table: FromClause, scope: Scope, facts: Sequence[str], since: Number, until: Number) -> Select[Any]:
+def _clipped(table: FromClause, scope: Scope, facts: Sequence[str], since: Number, until: Number) -> Statement:
     start = case((since > scope.since, since), else_=scope.since)
     end = case((until < scope.until, until), else_=scope.until)
     amount = (table.c.gpus * (end - start) / HOUR).label("amount")

@@ -1,11 +1,20 @@
 """Where jobs run now, and the GPU-hours that they spent under each verdict."""
 
 from collections import defaultdict
-from typing import Any, TypeVar
+from typing import Any
 
-from sqlalchemy import Row as SqlRow
-
-from topowatch.audit import Audit, AuditQuery, CohortRow, JobRow, NodeRow, PlacementQuery, Placements, Row, Usage
+from topowatch.audit import (
+    Audit,
+    AuditQuery,
+    CohortRow,
+    JobRow,
+    NodeRow,
+    PlacementQuery,
+    Placements,
+    Usage,
+    summed,
+    worst_first,
+)
 from topowatch.drift.state import DAY
 from topowatch.errors import InputError
 from topowatch.judge.placements import UNSEEN
@@ -15,8 +24,6 @@ from topowatch_collector.audit import sums
 from topowatch_collector.audit.members import members
 from topowatch_collector.site import Site
 from topowatch_collector.store.placements import fix_of
-
-RowT = TypeVar("RowT", bound=Row)
 
 
 def placements(site: Site, query: PlacementQuery) -> Placements:
@@ -36,8 +43,8 @@ def audit(site: Site, query: AuditQuery) -> Audit:
     if not node_sums:
         members(site, query.cohort, query.node)
     nodes = [NodeRow(node=row[0], cohort=row[1], fix=fix_of(row[2]), usage=Usage(*row[3:])) for row in node_sums]
-    nodes = _worst_first(sorted(nodes, key=lambda row: row.node))
-    cohorts = _worst_first(_cohorts(nodes))
+    nodes = worst_first(sorted(nodes, key=lambda row: row.node))
+    cohorts = worst_first(_cohorts(nodes))
     usage = Usage.sum(cohort.usage for cohort in cohorts)
     return Audit(
         since=scope.since,
@@ -65,27 +72,14 @@ def _scope(query: AuditQuery, now: float) -> sums.Scope:
     return sums.Scope(since, until, now, False, query.cohort, query.node)
 
 
-def _worst_first(rows: list[RowT]) -> list[RowT]:
-    return sorted(rows, key=lambda row: row.usage.badness, reverse=True)
-
-
 def _cohorts(nodes: list[NodeRow]) -> list[CohortRow]:
-    """Each has the fix of its worst node that has one."""
     cohorts = defaultdict(list)
     for node in nodes:
         cohorts[node.cohort].append(node)
-    return [
-        CohortRow(
-            cohort=name,
-            nodes=len(rows),
-            usage=Usage.sum(row.usage for row in rows),
-            fix=next((row.fix for row in rows if row.fix), None),
-        )
-        for name, rows in sorted(cohorts.items())
-    ]
+    return [CohortRow(cohort=name, nodes=len(rows), **summed(rows)) for name, rows in sorted(cohorts.items())]
 
 
-def _job(row: SqlRow[Any]) -> JobRow:
+def _job(row: Any) -> JobRow:
     return JobRow(
         job=None if row.owner == row.node else row.owner,
         scheduler=row.scheduler,
