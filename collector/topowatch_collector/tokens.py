@@ -67,7 +67,9 @@ class Tokens:
             self._valid = [(row.digest, row.role, row.expires) for row in connection.execute(select(tokens))]
 
     def role_of(self, token: str) -> Role | None:
-        given = digest(token.encode(errors="replace"))
+        return self.role_of_digest(digest(token.encode(errors="replace")))
+
+    def role_of_digest(self, given: str) -> Role | None:
         for known, role, expires in self._valid:
             if hmac.compare_digest(known, given) and (expires is None or self._database.clock() < expires):
                 return role

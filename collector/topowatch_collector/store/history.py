@@ -41,6 +41,12 @@ def inventory_at(connection: Connection, node: str, time: float) -> str:
     raise NotFoundError(f"node {node} had not reported by that time")
 
 
+def inventories(connection: Connection, node: str) -> list[str]:
+    """The digests of those that a node has had, the latest first."""
+    found = _latest(connection, HistoryQuery(), _events.node == node, _events.type.in_(_NAMES_INVENTORY))
+    return list(dict.fromkeys(event.inventory for event in reversed(found.events) if event.inventory))
+
+
 def forget(connection: Connection, before: float) -> None:
     """Operators' actions stay for good, and so do inventories, which say what a node was at any later time."""
     connection.execute(delete(schema.findings).where(_findings.ended < before))

@@ -25,6 +25,15 @@ tokens = Table(
     Column("expires", Double),
 )
 
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("token", Text, nullable=False),
+    Column("expires", Double, nullable=False),
+)
+"""The browsers that are signed in, each with the digest of the token that it gave."""
+
 contents = Table(
     "contents",
     metadata,

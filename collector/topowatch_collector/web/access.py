@@ -19,9 +19,12 @@ class Access:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         return self._tokens.role_of(token.strip()) if scheme.lower() == "bearer" else None
 
+    def allows(self, request: Request, role: Role | None, needed: Role) -> bool:
+        return role in _MAY[needed] or (needed == "read" and self._is_local(request))
+
     def require(self, request: Request, needed: Role) -> None:
         role = self.role(request)
-        if role in _MAY[needed] or (needed == "read" and self._is_local(request)):
+        if self.allows(request, role, needed):
             return
         if role and needed != "agent":
             raise HTTPException(403, f"this needs the {needed} token, and that is the {role} token")

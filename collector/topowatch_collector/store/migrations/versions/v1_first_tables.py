@@ -24,6 +24,12 @@ def upgrade() -> None:
         Column("role", Text, nullable=False),
         Column("expires", Double),
     )
+    op.create_table(
+        "sessions",
+        Column("digest", Text, primary_key=True),
+        Column("token", Text, nullable=False),
+        Column("expires", Double, nullable=False),
+    )
     op.create_table("contents", Column("digest", Text, primary_key=True), _body())
     op.create_table(
         "nodes",
