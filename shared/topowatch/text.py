@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import time
 
 from topowatch.errors import InputError
 
@@ -31,3 +32,7 @@ def plain(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def date(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(moment))

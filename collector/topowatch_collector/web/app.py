@@ -18,6 +18,7 @@ from starlette.routing import Route
 
 from topowatch.api import Identity
 from topowatch.errors import InputError, NotFoundError
+from topowatch_collector.pages.routes import page_routes
 from topowatch_collector.service import Service
 from topowatch_collector.store.database import cause_of
 from topowatch_collector.web.access import Access
@@ -47,6 +48,7 @@ def create_app(service: Service, *, open_to_loopback: bool) -> Starlette:
         Route(f"{ROOT}/whoami", partial(_whoami, access)),
         Route(f"{ROOT}/openapi.json", partial(_openapi, access)),
         *(Route(e.path, partial(e.answer, site, access), methods=[e.method]) for e in ENDPOINTS),
+        *page_routes(site, access),
     ]
     errors = (HTTPException, InputError, DBAPIError, PoolTimeoutError, ClientDisconnect)
     return Starlette(routes=routes, lifespan=lifespan, exception_handlers=dict.fromkeys(errors, _refuse))

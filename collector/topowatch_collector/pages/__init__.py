@@ -1,0 +1,1 @@
+"""The pages: rendered on the server, with one style sheet and one script."""
