@@ -27,6 +27,7 @@ DEFAULT_URL = "http://127.0.0.1:9473"
 NODE_HELP = "a host name, a node's id or the start of one"
 NODES_HELP = "host names, ranges such as gpu[001-016], or ids"
 COHORT_HELP = "a cohort's name, a part that only it has, or one of its nodes"
+_LONGEST_RANGES, _MOST_HOSTS, _MOST_IDS = 200, 12, 3
 T = TypeVar("T")
 
 
@@ -122,12 +123,16 @@ class Remote:
         problem = f"{word!r} fits several cohorts" if matches else f"no cohort is called {word!r}; there are"
         raise NotFoundError(f"{problem}: {', '.join(map(repr, (matches or names)[:12])) or 'none'}")
 
-    def folded(self, nodes: Iterable[str], most_ids: int = 3) -> str:
-        """Host names as ranges, then a few of the ids that have no name."""
-        hosts, ids = self.names.hosts, sorted(set(nodes))
-        named, nameless = [hosts[node] for node in ids if node in hosts], [node for node in ids if node not in hosts]
-        text = ",".join(([fold(named)] if len(named) > 1 else named) + nameless[:most_ids])
-        return f"{text} and {len(nameless) - most_ids:,} more" if len(nameless) > most_ids else text
+    def folded(self, nodes: Iterable[str]) -> str:
+        """Host names as ranges, then the ids that have no name, cut short where that would fill the screen."""
+        ordered = sorted(set(nodes), key=self.names.order)
+        named = [self.names.hosts[node] for node in ordered if node in self.names.hosts]
+        ranges, ids = fold(named), ordered[len(named) :][:_MOST_IDS]
+        if len(ranges) > _LONGEST_RANGES:
+            named, ids = named[:_MOST_HOSTS], []
+            ranges = fold(named)
+        text, rest = ",".join(filter(None, (ranges, *ids))), len(ordered) - len(named) - len(ids)
+        return f"{text} and {rest:,} more" if rest else text
 
     def print_json(self, value: object) -> None:
         """With `host` beside every `node`."""

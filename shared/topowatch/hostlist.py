@@ -46,10 +46,17 @@ def parse_hosts(text: str) -> list[str]:
 
 
 def fold(hosts: Iterable[str]) -> str:
-    """The hosts as ranges, as Slurm and pdsh take them."""
-    from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet
+    """Distinct hosts as ranges over their last number. NodeSet folds over every number, which takes quadratic time."""
+    from ClusterShell.RangeSet import RangeSet
 
-    return str(NodeSet(",".join(hosts), resolver=RESOLVER_NOGROUP))
+    by_shape: dict[str, list[str]] = {}
+    for host in hosts:
+        found = re.fullmatch(r"(.*\D|)(\d{1,8})(\D*)", host)
+        by_shape.setdefault(f"{found[1]}*{found[3]}" if found else host, []).append(found[2] if found else "")
+    return ",".join(
+        shape.replace("*", numbers[0] if len(numbers) == 1 else f"[{RangeSet(','.join(numbers))}]")
+        for shape, numbers in by_shape.items()
+    )
 
 
 def _under(header: list[str], cells: list[str]) -> str:

@@ -96,6 +96,11 @@ def test_without_a_host_list_nodes_go_by_id(fleet, ask, monkeypatch):
     assert [(n["node"], n["host"]) for n in ask("nodes", "--status", "critical")["nodes"]] == [(node("gpu3"), None)]
 
 
+def test_a_long_list_of_hosts_is_cut_short_and_counted(fleet, cli):
+    last = cli("nodes", "--hosts", "gpu[1-6],cpu[1-999/2]").out.splitlines()[-1]
+    assert last.endswith(": cpu[1,3,5,7,9,11,13,15,17,19,21,23] and 488 more")
+
+
 def test_a_wrong_site_key_is_pointed_out(fleet, cli, tmp_path):
     (tmp_path / "other.key").write_text("x" * 32)
     assert "Is the site key the one" in cli("nodes", "--site-key-file", tmp_path / "other.key").out

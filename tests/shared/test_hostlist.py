@@ -38,6 +38,7 @@ def test_every_layout_gives_the_same_hosts(text):
 def test_ranges_keep_their_padding_and_may_have_several_dimensions():
     assert expand("r[1-2]n[08,10] login.example.org") == ["r1n08", "r1n10", "r2n08", "r2n10", "login.example.org"]
     assert fold(["gpu03", "gpu01", "gpu02", "gpu07"]) == "gpu[01-03,07]"
+    assert fold(["r1n9", "r1n10", "r2n1", "login", "a1-ib", "a2-ib"]) == "r1n[9-10],r2n1,login,a[1-2]-ib"
 
 
 @pytest.mark.parametrize("text", ["gpu[1-99999999999]", "r[1-999]n[1-999]", "a[1-300000],b[1-300000]"])
