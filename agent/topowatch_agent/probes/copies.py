@@ -1,8 +1,8 @@
 """Samples from a GPU vendor's matrices of copies. A GPU goes by its PCI address, since its number shifts."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from topowatch.benchmarks import Result
+from topowatch.benchmarks import Result, ZeroResultError
 from topowatch.errors import InputError
 from topowatch.inventory import Vendor
 from topowatch.wire import Sample
@@ -29,7 +29,19 @@ def copy_samples(name: str, bench: Bench, results: Sequence[Result], order: Sequ
             best[source, target] = max(row.gbps, best.get((source, target), 0))
     if not best:
         raise InputError("no copy to or from a GPU was measured")
+    _check_none_missing(bench, best.keys(), order)
     return [_sample(name, bench, source, target, gbps) for (source, target), gbps in best.items()]
+
+
+def _check_none_missing(bench: Bench, ways: Collection[tuple[str | None, str | None]], order: Sequence[str]) -> None:
+    """A copy that measured nothing has no row, and must not vanish among the good ones."""
+    address = {gpu.name: gpu.pci for gpu in bench.topology.gpus if gpu.pci in order}
+    direct = (p for p in bench.topology.paths if p.path_class == "direct-link" and p.a in address and p.b in address)
+    between_gpus = [{address[path.a], address[path.b]} for path in direct] if any(map(all, ways)) else []
+    with_host = [{gpu, None} for gpu in order] if not all(map(all, ways)) else []
+    measured = {frozenset(way) for way in ways}
+    if not measured.issuperset(map(frozenset, between_gpus + with_host)):
+        raise ZeroResultError("a copy between a GPU and the host, or over a direct link, measured nothing")
 
 
 def _addresses(results: Sequence[Result], order: Sequence[str]) -> dict[str, str]:

@@ -100,6 +100,13 @@ def test_nvbandwidth_gives_a_series_for_each_way_by_pci_address(node):
     }
 
 
+def test_a_gpu_that_measures_nothing_beside_good_ones_is_a_failure(node):
+    probed = node(missing=TWO_GPUS)
+    probed.tools.answer("nvbandwidth", "-t *", NVBANDWIDTH.replace("50.0", " 0.0").replace("52.0", " 0.0"))
+    found = probed.probe(run=("nvbandwidth",))
+    assert (found.samples, found.failures) == ((), (Failure("nvbandwidth", "zero"),))
+
+
 def test_gpus_that_cannot_be_told_apart_give_no_samples(node):
     probed = node()
     probed.tools.answer("nvbandwidth", "-t *", NVBANDWIDTH)
