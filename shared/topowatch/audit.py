@@ -5,13 +5,14 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from msgspec import Meta, Struct, field, structs
 
-from topowatch.api import Question, Remark, Time
+from topowatch.api import Limit, Question, Remark, Time
 from topowatch.fields import MAX_GPUS
 from topowatch.placement.cgroup import Scheduler
 from topowatch.placement.verdict import Grade, Placement, Verdict
 from topowatch.topology import PathClass
 
-MAX_ROWS = 5_000_000
+MAX_RANKED = 5000
+"""The most jobs that an audit lists. All of them come in pages."""
 Prospect = Literal["crosses", "unknown", "avoidable", "stays-within", "no-such-gpus"]
 """`avoidable`: the best group of that size crosses no sockets, but another pair of GPUs may."""
 PROSPECTS: tuple[Prospect, ...] = get_args(Prospect)
@@ -27,7 +28,7 @@ class PlacementQuery(Question, frozen=True, kw_only=True):
     node: Remark
 
 
-class AuditQuery(Question, frozen=True, kw_only=True):
+class ScopeQuery(Question, frozen=True, kw_only=True):
     since: Time | None = None
     """A day before `until` where None."""
     until: Time | None = None
@@ -35,10 +36,18 @@ class AuditQuery(Question, frozen=True, kw_only=True):
     """Count the GPUs that are held at this moment, instead of hours."""
     cohort: Remark | None = None
     node: Remark | None = None
-    limit: Annotated[int, Meta(ge=1, le=MAX_ROWS)] = 20
+
+
+class AuditQuery(ScopeQuery, frozen=True, kw_only=True):
+    limit: Limit = 20
     """How many of the worst nodes to list, and of the worst jobs."""
     jobs: bool = True
     """Listing them is most of the work."""
+
+
+class JobsQuery(ScopeQuery, frozen=True, kw_only=True):
+    after: Remark = ""
+    """The previous page's `next`."""
 
 
 class GroupQuery(Question, frozen=True, kw_only=True):
@@ -131,6 +140,11 @@ class Audit(Struct, frozen=True, kw_only=True):
     jobs: list[JobRow]
     more_nodes: bool
     more_jobs: bool
+
+
+class Jobs(Struct, frozen=True):
+    jobs: list[JobRow]
+    next: str | None
 
 
 class GroupRow(Struct, frozen=True, kw_only=True):

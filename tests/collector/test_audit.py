@@ -10,13 +10,14 @@ from support import job_history, placement
 from support.job_history import DAY, HOUR, job
 from support.stepped_site import START, node
 from topowatch.api import Action
-from topowatch.audit import AuditQuery, GroupQuery, PlacementQuery, Usage
+from topowatch.audit import AuditQuery, GroupQuery, Jobs, JobsQuery, PlacementQuery, Usage, worst_first
 from topowatch.errors import InputError, NotFoundError
 from topowatch.inventory import Inventory
 from topowatch.wire import GpuUser, Job
 from topowatch_collector import actions
 from topowatch_collector.audit import groups as group_audit
-from topowatch_collector.audit.usage import audit, placements
+from topowatch_collector.audit import sums
+from topowatch_collector.audit.usage import audit, jobs, placements
 from topowatch_collector.ingest import ingest
 from topowatch_collector.metrics.placements import PlacementMetrics
 from topowatch_collector.store import placements as stored
@@ -122,9 +123,9 @@ def test_an_unbound_job_with_a_hidden_process_is_unobserved(fleet):
 def test_replays_count_once_and_spooled_reports_fill_the_gap(fleet):
     first = sample(fleet, 0, [REMOTE])
     spooled = []
-    for hour, jobs in (1, (CLEAN,)), (2, (REMOTE,)), (3, ()):
+    for hour, held in (1, (CLEAN,)), (2, (REMOTE,)), (3, ()):
         fleet.now = START + hour * HOUR
-        spooled += fleet.batch("a", BRIDGED, jobs=jobs, interval=HOUR, cohort="hall").reports
+        spooled += fleet.batch("a", BRIDGED, jobs=held, interval=HOUR, cohort="hall").reports
     batch = structs.replace(first, sent=fleet.now, reports=(*first.reports, *spooled))
     ingest(fleet.site, [batch, batch])
     fleet.restart()
@@ -157,10 +158,15 @@ def test_any_range_sums_to_what_the_samples_say(fleet):
         assert amounts(Usage.sum(row.usage for row in found.jobs)) == wanted - Counter(unobserved=10**6)
 
 
-def test_finding_the_worst_jobs_first_agrees_with_summing_them_all(fleet):
+def test_finding_the_worst_jobs_first_agrees_with_paging_through_them_all(fleet, monkeypatch):
+    monkeypatch.setattr(sums, "PAGE_INTERVALS", 100)
     job_history.fill(fleet.site, nodes=16, days=3)
-    every, worst = (audited(fleet, 0, -60, limit=limit).jobs for limit in (100_000, 150))
-    assert len(every) > 150
+    pages = [Jobs([], "")]
+    while pages[-1].next is not None:
+        pages.append(jobs(fleet.site, JobsQuery(since=START - 60 * HOUR, after=pages[-1].next)))
+    every, worst = worst_first(row for page in pages for row in page.jobs), audited(fleet, 0, -60, limit=150).jobs
+    assert len(pages) > 3
+    assert sorted(row.job for row in every) == sorted(row.job for row in audited(fleet, 0, -60, limit=5000).jobs)
     assert [row.usage.crossing for row in worst] == pytest.approx([row.usage.crossing for row in every[:150]])
 
 

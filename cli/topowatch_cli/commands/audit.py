@@ -4,8 +4,9 @@ import argparse
 import sys
 
 import msgspec
+from msgspec import structs
 
-from topowatch.audit import MAX_ROWS, Audit, AuditQuery, GroupQuery, Groups
+from topowatch.audit import MAX_RANKED, Audit, AuditQuery, GroupQuery, Groups, JobRow, Jobs, JobsQuery, worst_first
 from topowatch.errors import InputError
 from topowatch.placement.owners import NOT_LISTED, SACCT, Owners, owner_of_job, read_owners
 from topowatch.text import counted, read_text
@@ -17,7 +18,7 @@ topowatch audit --since 30d
 sacct -a -X -P -S now-7days -o JobIDRaw,User,Account | topowatch audit --since 7d --join - --by user --csv
 topowatch audit --fail-over 10 --by verdict
 topowatch audit --group 0,1,2,3"""
-TABLE_ROWS, JSON_ROWS = 10, 1000
+TABLE_ROWS, JSON_ROWS, MAX_NODES = 10, 1000, 1_000_000
 _HISTORY_FLAGS = ("since", "until", "now", "by", "limit", "join", "fail_over")
 
 
@@ -61,18 +62,19 @@ def run(args: argparse.Namespace) -> int:
     groupings, limit = _groupings(args, owners), _limit(args)
     remote = Remote(args)
     cohort, node = _members(args, remote)
+    every_job = bool(args.join) or ("job" in groupings and limit > MAX_RANKED)
     query = AuditQuery(
         since=None if args.since is None else times.past(args.since),
         until=None if args.until is None else times.past(args.until),
         now=bool(args.now),
-        limit=MAX_ROWS if args.join else limit,
-        jobs=bool(args.join) or "job" in groupings,
+        limit=min(limit, MAX_NODES),
+        jobs="job" in groupings and not every_job,
         cohort=cohort,
         node=node,
     )
     audit = remote.call("audit", Audit, query=query)
-    if audit.more_jobs and query.limit == MAX_ROWS:
-        raise InputError(f"the range holds over {MAX_ROWS:,} jobs; take a shorter one, or one --cohort")
+    if every_job:
+        audit = structs.replace(audit, jobs=_every_job(remote, query, audit))
     view = audit_view.AuditView(audit, owners, remote.names, limit)
     if args.json:
         remote.print_json(view.as_json())
@@ -93,13 +95,23 @@ def _groupings(args: argparse.Namespace, owners: Owners) -> list[str]:
 
 
 def _limit(args: argparse.Namespace) -> int:
-    if args.limit is not None and not 1 <= args.limit <= MAX_ROWS:
-        raise InputError(f"--limit is from 1 to {MAX_ROWS}")
-    return args.limit or (MAX_ROWS if args.csv else JSON_ROWS if args.json else TABLE_ROWS)
+    if args.limit is not None and args.limit < 1:
+        raise InputError("--limit is from 1 up")
+    return args.limit or (sys.maxsize if args.csv else JSON_ROWS if args.json else TABLE_ROWS)
 
 
 def _members(args: argparse.Namespace, remote: Remote) -> tuple[str | None, str | None]:
     return remote.cohort(args.cohort), None if args.node is None else remote.node(args.node)
+
+
+def _every_job(remote: Remote, query: AuditQuery, audit: Audit) -> list[JobRow]:
+    since, until = (None, None) if query.now else (audit.since, audit.until)
+    scope = JobsQuery(since=since, until=until, now=query.now, cohort=query.cohort, node=query.node)
+    page, jobs = Jobs([], ""), []
+    while page.next is not None:
+        page = remote.call("audit/jobs", Jobs, query=structs.replace(scope, after=page.next))
+        jobs += page.jobs
+    return worst_first(jobs)
 
 
 def _note_unlisted(audit: Audit, owners: Owners, source: str) -> None:

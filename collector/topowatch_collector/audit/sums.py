@@ -1,10 +1,10 @@
 """The audit's SQL. Each sum is one statement, so an interval that ends meanwhile is still counted once."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from sqlalchemy import ColumnElement, Connection, FromClause, Select, Subquery, case, func, select, union_all
+from sqlalchemy import ColumnElement, Connection, FromClause, Select, Subquery, case, func, select, true, union_all
 
 from topowatch.drift.state import DAY
 from topowatch.placement.verdict import GRADES, VERDICTS
@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 HOUR = 3600
-MAX_RANKED = 5000
-"""For more jobs than this, summing them all is as quick as finding the worst first."""
+PAGE_INTERVALS = 20_000
+"""Few enough that turning them into JSON does not hold up the thread that commits reports."""
 _TIERS = ((0, 1), (2,), (3,), (4,))
 """Grades, as `Usage.badness` weighs them."""
 _EVERY_GRADE = range(len(GRADES))
@@ -24,6 +24,7 @@ _NODE_FACTS = ("node", "cohort", "advice")
 _JOB_FACTS = ("owner", "node", "scheduler", "verdicts", "class_rank", "better_free", "advice")
 _ENDED, _OPEN, _DAYS, _NODES = schema.placements, schema.open_placements, schema.placement_days, schema.nodes
 
+Choice = Callable[[ColumnElement[str]], ColumnElement[bool]]
 Number = ColumnElement[float]
 Statement: TypeAlias = "Select[Unpack[tuple[Any, ...]]]"
 
@@ -53,11 +54,25 @@ def by_node(connection: Connection, scope: Scope) -> Sequence[Any]:
     return connection.execute(sums.group_by(both.c.node, both.c.cohort)).all()
 
 
-def by_job(connection: Connection, scope: Scope, limit: int) -> Sequence[Any]:
-    """The worst jobs, with the amount under each grade first."""
-    ranked = limit <= MAX_RANKED and not scope.node
-    owners = _worst_owners(connection, scope, limit) if ranked else None
-    pieces = _pieces(scope, _JOB_FACTS, None if ranked or scope.node else _EVERY_GRADE, owners)
+def worst_jobs(connection: Connection, scope: Scope, limit: int) -> Sequence[Any]:
+    owners = _worst_owners(connection, scope, limit)
+    return connection.execute(_by_job(scope, lambda owner: owner.in_(owners)).limit(limit)).all()
+
+
+def page_of_jobs(connection: Connection, scope: Scope, after: str) -> tuple[Sequence[Any], str | None]:
+    """The jobs whose ids follow `after`, and the id that the page ends at unless it is the last."""
+    owner = _ENDED.c.owner
+    following = select(owner).where(
+        owner > after, _ENDED.c.until > scope.since, _ENDED.c.until <= _midnight_after(scope)
+    )
+    last = None if scope.instant else connection.scalar(following.order_by(owner).offset(PAGE_INTERVALS).limit(1))
+    statement = _by_job(scope, lambda owner: (owner > after) & (true() if last is None else owner <= last))
+    return connection.execute(statement).all(), last
+
+
+def _by_job(scope: Scope, chosen: Choice) -> Statement:
+    """Worst first. A row begins with the amount under each grade."""
+    pieces = _pieces(scope, _JOB_FACTS, None, chosen)
     row = pieces.c
     remote, split, *others = sums = [func.sum(amount) for amount in _amounts(pieces)]
     verdicts = [func.max(row.verdicts.bitwise_and(1 << bit)) for bit in range(len(VERDICTS))]
@@ -69,7 +84,7 @@ def by_job(connection: Connection, scope: Scope, limit: int) -> Sequence[Any]:
         *(func.max(row[name]).label(name) for name in ("node", "scheduler", "class_rank", "better_free", "advice")),
     ).group_by(row.owner)
     order = (amount.desc() for amount in (remote + split, *others))
-    return connection.execute(statement.order_by(*order, row.owner).limit(limit)).all()
+    return statement.order_by(*order, row.owner)
 
 
 def _worst_owners(connection: Connection, scope: Scope, limit: int) -> set[str]:
@@ -77,28 +92,29 @@ def _worst_owners(connection: Connection, scope: Scope, limit: int) -> set[str]:
     owners: set[str] = set()
     for grades in _TIERS:
         if len(owners) < limit:
-            row = _pieces(scope, ("owner",), grades).c
+            row = _pieces(scope, ("owner",), grades, lambda owner: owner != NOBODY).c
             worst = select(row.owner).group_by(row.owner).order_by(func.sum(row.amount).desc(), row.owner)
             owners.update(connection.scalars(worst.limit(limit)))
     return owners
 
 
-def _pieces(
-    scope: Scope, facts: Sequence[str], grades: Sequence[int] | None, owners: set[str] | None = None
-) -> Subquery:
-    """The jobs' intervals, ended and open."""
-    parts = [(_OPEN, _open(scope, facts).where(_OPEN.c.grade.in_(grades or _EVERY_GRADE)))]
-    parts += [] if scope.instant else [(_ENDED, _ended(scope, facts, grades))]
-    return union_all(
-        *(part.where(table.c.owner != NOBODY if owners is None else table.c.owner.in_(owners)) for table, part in parts)
-    ).subquery()
+def _pieces(scope: Scope, facts: Sequence[str], grades: Sequence[int] | None, chosen: Choice) -> Subquery:
+    """Some owners' intervals, open and ended."""
+    held = _open(scope, facts).where(_OPEN.c.grade.in_(grades or _EVERY_GRADE), chosen(_OPEN.c.owner))
+    ended = [] if scope.instant else [_ended(scope, facts, grades).where(chosen(_ENDED.c.owner))]
+    return union_all(held, *ended).subquery()
+
+
+def _midnight_after(scope: Scope) -> float:
+    """No interval that begins within the range ends later."""
+    return math.ceil(scope.until / DAY) * DAY
 
 
 def _ended(scope: Scope, facts: Sequence[str], grades: Sequence[int] | None) -> Statement:
     """The index by time begins with the grade, so naming grades is what makes the database use it."""
     row = _ENDED.c
     statement = _clipped(_ENDED, scope, facts, row.since, row.until)
-    statement = statement.where(row.until <= math.ceil(scope.until / DAY) * DAY)
+    statement = statement.where(row.until <= _midnight_after(scope))
     return statement.where(row.grade.in_(grades)) if grades and not scope.node else statement
 
 

@@ -4,13 +4,17 @@ from collections import defaultdict
 from typing import Any
 
 from topowatch.audit import (
+    MAX_RANKED,
     Audit,
     AuditQuery,
     CohortRow,
     JobRow,
+    Jobs,
+    JobsQuery,
     NodeRow,
     PlacementQuery,
     Placements,
+    ScopeQuery,
     Usage,
     summed,
     worst_first,
@@ -36,10 +40,10 @@ def placements(site: Site, query: PlacementQuery) -> Placements:
 
 def audit(site: Site, query: AuditQuery) -> Audit:
     """GPU-hours by verdict, cohort, node and job, worst first."""
-    scope = _scope(query, site.clock())
+    scope, job_limit = _scope(query, site.clock()), min(query.limit, MAX_RANKED)
     with site.database.reading() as connection:
         node_sums = sums.by_node(connection, scope)
-        job_sums = sums.by_job(connection, scope, query.limit + 1) if query.jobs else []
+        job_sums = sums.worst_jobs(connection, scope, job_limit + 1) if query.jobs else []
     if not node_sums:
         members(site, query.cohort, query.node)
     nodes = [NodeRow(node=row[0], cohort=row[1], fix=fix_of(row[2]), usage=Usage(*row[3:])) for row in node_sums]
@@ -54,13 +58,20 @@ def audit(site: Site, query: AuditQuery) -> Audit:
         crossing_percent=usage.crossing_percent,
         cohorts=cohorts,
         nodes=nodes[: query.limit],
-        jobs=[_job(row) for row in job_sums[: query.limit]],
+        jobs=[_job(row) for row in job_sums[:job_limit]],
         more_nodes=len(nodes) > query.limit,
-        more_jobs=len(job_sums) > query.limit,
+        more_jobs=len(job_sums) > job_limit,
     )
 
 
-def _scope(query: AuditQuery, now: float) -> sums.Scope:
+def jobs(site: Site, query: JobsQuery) -> Jobs:
+    """Every job of a range, a page at a time."""
+    with site.database.reading() as connection:
+        rows, last = sums.page_of_jobs(connection, _scope(query, site.clock()), query.after)
+    return Jobs([_job(row) for row in rows], last)
+
+
+def _scope(query: ScopeQuery, now: float) -> sums.Scope:
     if query.now:
         if query.since is not None or query.until is not None:
             raise InputError("an audit is of now or of a range, not of both")

@@ -15,7 +15,7 @@ from topowatch.api import Remark, Role
 from topowatch.errors import InputError
 from topowatch_collector import actions, queries
 from topowatch_collector.audit.groups import groups
-from topowatch_collector.audit.usage import audit, placements
+from topowatch_collector.audit.usage import audit, jobs, placements
 from topowatch_collector.site import Site
 from topowatch_collector.web.access import Access
 from topowatch_collector.web.bodies import JSON_ERRORS, json_response, read_body
@@ -66,6 +66,7 @@ ENDPOINTS = (
     Endpoint("POST", "/nodes/{node}/retire", actions.retire),
     Endpoint("GET", "/placements", placements),
     Endpoint("GET", "/audit", audit),
+    Endpoint("GET", "/audit/jobs", jobs),
     Endpoint("GET", "/audit/groups", groups),
     Endpoint("GET", "/cohorts", queries.cohorts),
     Endpoint("POST", "/cohorts/accept", actions.accept_change),
