@@ -12,10 +12,11 @@ from topowatch.text import plain
 
 SACCT = "sacct -a -X -P -S START -o JobIDRaw,User,Account"
 NOT_LISTED, AMBIGUOUS, NO_JOB = "(not listed)", "(ambiguous)", "(no job id)"
-_IDS = ("jobidraw", "jobid", "job_id", "job id", "job", "pod_uid", "pod", "sluid")
+_IDS = ("jobidraw", "job_id_raw", "job id raw", "jobid", "job_id", "job id", "job", "pod_uid", "pod", "sluid")
 _OWNERS = {"user": ("user", "username", "user_name", "owner"), "account": ("account", "project", "namespace")}
 _SLUIDS = {"sluid": ("sluid",), "original": ("originalsluid",)}
-_SLURM_ID = re.compile(r"([0-9]{1,12})(?:\+([0-9]{1,4})|_[0-9]+|_\[.*)?(?:\.[\w+.-]+)?")
+_SLURM_ID = re.compile(r"([0-9]{1,12})(?:\+([0-9]{1,4})|_[0-9]+|_\[.*)?(?:\.(?:[A-Za-z]+|[0-9+]+))?")
+_THOUSANDS = re.compile(r"[0-9]{1,3}\.[0-9]{3}")
 _OTHER_ID = re.compile(r"(s[0-9A-Z]{13})(?:\.[\w+.-]+)?|([0-9a-f]{8})(?:[-_]?[0-9a-f]{4}){0,6}")
 _HEAD = 2000
 _SACCT_COMMAND = re.compile(r"^[^|,;\n]*\bsacct +-.*", re.MULTILINE)
@@ -37,7 +38,8 @@ def read_owners(text: str, source: str) -> Owners:
     by_job: dict[str, dict[str, str]] = {kind: {} for kind in _OWNERS if kind in table.columns}
     sluids = [table.columns[column] for column in _SLUIDS if column in table.columns]
     for row, cell in enumerate(table.columns["job"]):
-        if not (job := _job_id(cell)):
+        job = _job_id(cell)
+        if not job or (table.separator != "|" and _THOUSANDS.fullmatch(cell)):
             raise table.error(row, f"{cell[:40]!r} is not a Slurm job id or a pod's UID")
         for kind, owners in by_job.items():
             owner = table.columns[kind][row]

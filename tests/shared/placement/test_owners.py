@@ -51,6 +51,8 @@ def test_an_id_with_two_owners_is_charged_to_neither():
         ("1|ada|vision\n", "no header line"),
         ("JobID|User\n", "lists no job"),
         ("job,user\n1,ada\ntrain,bo\n", "line 3: 'train' is not a Slurm job id"),
+        ("job;user\n4.242;ada\n", "'4.242' is not a Slurm job id"),
+        ("job,user\n1.23E+06,ada\n", "is not a Slurm job id"),
         ("JobID   User\n----- ------\n1   alexandr+\n", "line 3: the user 'alexandr\\+' is cut short"),
     ],
 )
