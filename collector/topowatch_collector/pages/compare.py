@@ -2,14 +2,13 @@
 
 from typing import Annotated
 
-from markupsafe import Markup
 from msgspec import Meta, Struct, structs
 
 from topowatch.api import Moment, Remark
-from topowatch.drawing.picture import draw
 from topowatch.sidebyside import row_of, side_by_side
 from topowatch.traits import UNKNOWN
 from topowatch_collector import queries
+from topowatch_collector.pages.node import drawing
 from topowatch_collector.pages.render import version_label
 from topowatch_collector.site import Site
 
@@ -31,7 +30,7 @@ def context(site: Site, query: Choice) -> dict[str, object]:
         rows += [row_of(version_label(name), (node[name] or UNKNOWN for node in versions)) for name in known]
     return {
         "nodes": [detail.summary for detail in details],
-        "drawings": [Markup(draw(t, detail.findings)) for t, detail in zip(topologies, details, strict=True)],
+        "drawings": [drawing(site, site.store.state(node)) for node in query.node],
         "rows": sorted(rows, key=lambda row: not row.differs),
         "room": len(details) < MAX_NODES,
     }

@@ -51,7 +51,7 @@ def _matrix(title: str, own: Topology, other: Topology, baseline: Topology) -> M
         doubt = "~" if path.assumed or not path.direct_links_observed else ""
         return Cell(f"{path.links or SHORT[path.path_class]}{doubt}", path.path_class, changed)
 
-    names = {key: mine[key].name if key in mine else "none" for key in gpus + nics}
+    names = {key: mine[key].name if key in mine else "absent" for key in gpus + nics}
     columns = [names[gpu].removeprefix("GPU") for gpu in gpus]
     return Matrix(title, columns, [(names[key], [cell(gpu, key) for gpu in gpus]) for key in gpus + nics])
 

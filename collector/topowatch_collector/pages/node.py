@@ -8,7 +8,6 @@ from msgspec import Meta, Struct, structs
 from topowatch.api import HistoryQuery, Period
 from topowatch.compare.diff import changes_between
 from topowatch.compare.relabel import aligned
-from topowatch.compare.sheet import Sheet
 from topowatch.drawing.picture import draw
 from topowatch.drift.state import DAY
 from topowatch.judge.state import NodeState
@@ -42,7 +41,7 @@ def context(site: Site, node: str, query: View) -> dict[str, object]:
         "silences": [silence for silence in detail.silences if silence.until > now],
         "cohort_silences": cohort.silences,
         "peer": _healthy_peer(site, state),
-        "drawing": Markup(draw(topology, detail.findings, _former(state.baseline, cohort.norm))),
+        "drawing": drawing(site, state),
         "matrices": matrix.matrices(topology, _baseline(site, state) if drifted else None),
         "legend": matrix.SHORT,
         "charts": [charts.chart(one, start, now) for one in series[: query.charts]],
@@ -51,9 +50,12 @@ def context(site: Site, node: str, query: View) -> dict[str, object]:
     }
 
 
-def _former(baseline: Sheet, norm: Sheet | None) -> Sheet:
-    """Knows the devices that the node has lost, and those that only its cohort has."""
-    return norm.replace(facts=norm.facts | baseline.facts, labels=norm.labels | baseline.labels) if norm else baseline
+def drawing(site: Site, state: NodeState) -> Markup:
+    """The baseline knows the devices that the node has lost, and the norm those that it never had."""
+    former, norm = state.baseline, site.view.cohort(state.cohort).norm
+    if norm:
+        former = norm.replace(facts=norm.facts | former.facts, labels=norm.labels | former.labels)
+    return Markup(draw(state.configuration.topology, list(state.findings.values()), former))
 
 
 def _baseline(site: Site, state: NodeState) -> Topology:

@@ -17,7 +17,7 @@ from starlette.routing import Route
 
 from topowatch.api import Remark
 from topowatch.errors import InputError, NotFoundError
-from topowatch_collector.pages import compare, fleet, forms, node, render, sessions
+from topowatch_collector.pages import audit, compare, fleet, forms, node, render, sessions
 from topowatch_collector.site import Site
 from topowatch_collector.web.access import Access
 from topowatch_collector.web.api import MAX_ACTION_BYTES
@@ -37,6 +37,7 @@ def page_routes(site: Site, access: Access) -> list[Route]:
         route("/", partial(_show, "fleet", fleet.context)),
         route("/nodes/{node}", partial(_show, "node", node.context)),
         route("/compare", partial(_show, "compare", compare.context)),
+        route("/audit", partial(_show, "audit", audit.context)),
         route("/act/node", partial(_act, forms.on_node), "POST"),
         route("/act/cohort", partial(_act, forms.on_cohort), "POST"),
         route("/sign-in", _ask_for_token),

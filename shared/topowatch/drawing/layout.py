@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from os.path import commonprefix
 
 from topowatch.drawing.marks import Lost
 from topowatch.graph import components
@@ -63,12 +62,11 @@ def _by_slot(leaves: list[Item], depth: int, switches: dict[str, Device]) -> Ite
     for leaf in leaves:
         behind["/".join(leaf.device.slot.split("/")[:depth])].append(leaf)
     for port, group in behind.items():
-        bridges = commonprefix([leaf.device.slot.split("/")[:-1] for leaf in group])
-        if len(bridges) < depth:
+        if any(leaf.device.slot == port for leaf in group):
             yield from group
             continue
         # A switch that has lost all its devices but one is no fork any more, so the topology does not list it.
-        forks = len(bridges) == depth and len({card_of(leaf.device.slot) for leaf in group}) > 1
+        forks = len({card_of(leaf.device.slot.split("/")[depth]) for leaf in group}) > 1
         children = list(_by_slot(group, depth + 1, switches))
         if port in switches or forks:
             yield Item(switches.get(port) or Device(name="", slot=port), "switch", children=children)

@@ -87,7 +87,7 @@ class DirectLinks:
 
     def _reach(self, pair: Pair) -> float:
         top, bottom = self._span(pair)
-        return round(max(self._lanes, default=0) + 14 + MAX_BULGE * tanh((bottom - top) / (2.4 * MAX_BULGE)))
+        return round(max(self._lanes, default=0) + 6 + MAX_BULGE * tanh((bottom - top) / (2 * MAX_BULGE)))
 
     def _mark(self, pair: Pair) -> Mark | None:
         """Where no finding names a pair, it is at fault if both its ends are."""
@@ -111,7 +111,7 @@ class DirectLinks:
         if links is None and mark:
             return badge(x, y, mark.severity)
         if links != 0 and (mark or (links != 1 and len(self.arcs) <= MAX_LABELLED_ARCS)):
-            return _count(x, y, links or 0, mark)
+            return element("circle", cx=x, cy=y, r=9, class_="box") + _count(x, y - 0.5, links or 0, mark)
         return ""
 
 

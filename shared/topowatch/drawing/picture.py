@@ -133,7 +133,7 @@ class _Tree:
         mark = self._marks.devices.get(name)
         if item.lost:
             name = f"{ROLES[item.role]} {device.pci or device.name}"
-            mark = Mark("critical", "gone" if device.name in name else f"gone; was {device.name}")
+            mark = Mark("critical", "missing" if device.name in name else f"missing ({device.name})")
         elif item.role == "gpu":
             self.gpu_rows[name] = y
         second = mark.note if mark else detail

@@ -28,21 +28,19 @@ _LOOKS = """
 .drawing .gpu{{fill:{gpu};stroke:{link}}}
 .drawing .wire{{stroke:{wire}}}
 .drawing .link{{stroke:{link}}}
-.drawing .count{{fill:{link};stroke:{paper}}}
+.drawing .count{{fill:{link}}}
 .drawing path.critical,.drawing rect.critical{{stroke:{critical}}}
 .drawing path.warning,.drawing rect.warning{{stroke:{warning}}}
 .drawing rect.critical{{fill:{critical-wash}}}
 .drawing rect.warning{{fill:{warning-wash}}}
 .drawing text.critical,.drawing .badge.critical{{fill:{critical}}}
 .drawing text.warning,.drawing .badge.warning{{fill:{warning}}}
-.drawing .badge{{stroke:{paper}}}
-.drawing .sign{{stroke:{paper}}}
+.drawing .badge,.drawing .sign{{stroke:{paper}}}
 """
 _SHAPES = """
 .drawing{font:12px system-ui,sans-serif}
 .drawing .name,.drawing .count,.drawing text.critical,.drawing text.warning{font-weight:600}
 .drawing .small,.drawing .count{font-size:10px}
-.drawing .count{paint-order:stroke;stroke-width:3px}
 .drawing path{fill:none;stroke-linejoin:round}
 .drawing .wire{stroke-width:1.25px}
 .drawing path.critical,.drawing path.warning{stroke-width:2.5px;stroke-dasharray:5 3}

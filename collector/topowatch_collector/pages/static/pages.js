@@ -48,6 +48,7 @@ function showNames() {
       element.setAttribute(attribute, named(element.getAttribute(attribute)));
     }
   }
+  for (const hint of all("[data-unless-named]")) hint.hidden = hint.dataset.unlessNamed in names;
 }
 
 // A fragment is never sent, and a redirect carries it along.
