@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+SOURCES := shared agent collector cli
 
 .PHONY: run demo test test-all lint bench lab wheels
 
@@ -21,6 +22,11 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# PARTS names some of the parts in tests/benchmarks/__main__.py; with none, all run.
+bench: .venv/installed
+	$(BIN)/python -m compileall -q $(SOURCES)
+	PYTHONPATH=tests $(BIN)/python -m benchmarks $(PARTS)
+
 lab: .venv/installed .lab/root.img
 	$(BIN)/pytest -v -x --durations=0 tests/lab/stories.py
 
@@ -36,4 +42,5 @@ wheels:
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m compileall -q $(SOURCES)
 	touch $@
