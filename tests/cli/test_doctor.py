@@ -53,6 +53,16 @@ def test_what_is_missing_comes_with_its_remedy(doctor, monkeypatch):
     assert all(word in checks[name]["remedy"] for name, word in remedies.items())
 
 
+@pytest.mark.parametrize(("capabilities", "status"), [("000001ffffffffff", "ok"), ("00000000a80425fb", "warning")])
+def test_a_low_memlock_limit_does_not_hold_for_root_outside_a_container(doctor, monkeypatch, capabilities, status):
+    def grant(node):
+        (node.root / "proc/self").mkdir(exist_ok=True)
+        (node.root / "proc/self/status").write_text(f"Name:\ttopowatch\nCapEff:\t{capabilities}\n")
+
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (65536, 65536))
+    assert doctor(grant)[1]["memlock"]["status"] == status
+
+
 def test_a_broken_source_fails(doctor):
     status, checks = doctor(tool="no-driver")
     assert (status, having("failed", checks)) == (1, {"nvidia-smi"})

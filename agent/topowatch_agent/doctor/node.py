@@ -1,9 +1,11 @@
 """Whether the sources and probes can see this node."""
 
 import os
+import re
 import resource
 from collections.abc import Iterator
 
+from topowatch.formats.sysfs.files import attribute
 from topowatch.inventory import Inventory, Vendor
 from topowatch.text import counted
 from topowatch.wire import Cause, Failure
@@ -18,6 +20,7 @@ from topowatch_agent.sources import observe
 from topowatch_agent.sources.gpus import gpus_on_bus
 
 MEMLOCK_MIB = 64
+CAP_IPC_LOCK = 14
 _VENDOR_TOOLS: dict[Vendor, str] = {"nvidia": "nvidia-smi", "amd": "amd-smi or rocm-smi", "intel": "xpu-smi"}
 _REMEDIES: dict[Cause, str] = {
     "timeout": "Run it by hand. If it is only slow, raise tool_timeout_seconds; if it hangs, look in dmesg.",
@@ -40,7 +43,7 @@ def check_node(config: AgentConfig) -> Iterator[Check]:
     bench = Bench(host, inventory, config.probes)
     yield from _probes(bench)
     if bench.rails:
-        yield _memlock()
+        yield _memlock(host)
     yield _processes(host, inventory)
 
 
@@ -109,7 +112,10 @@ def _probes(bench: Bench) -> Iterator[Check]:
         yield Check("RDMA devices", "warning", f"{closed[0]} cannot be opened", remedy)
 
 
-def _memlock() -> Check:
+def _memlock(host: Host) -> Check:
+    capabilities = re.search(r"CapEff:\s*([0-9a-f]+)", attribute(host.root, "proc/self/status") or "")
+    if capabilities and int(capabilities[1], 16) >> CAP_IPC_LOCK & 1:
+        return Check("memlock", "ok", "no limit holds for this user; the agent's unit lifts it too")
     limit = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
     if limit == resource.RLIM_INFINITY or limit >= MEMLOCK_MIB * 2**20:
         return Check("memlock", "ok", "enough for RDMA probes")
