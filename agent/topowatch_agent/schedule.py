@@ -42,6 +42,7 @@ class Schedule:
         self._retry_at = float("inf")
         self._silent_until = self._requests_from = now
         self._failures = self._early_rounds = 0
+        self._told_to_wait = False
 
     def wake_at(self) -> float:
         return min(self._cycle_at, self._probe_at, self._retry_at)
@@ -75,6 +76,10 @@ class Schedule:
         if not outcome.waiting:
             self._failures, self._retry_at = 0, float("inf")
             return
+        # A collector that is back, but busy, need not be left for as long as one that was away.
+        if outcome.retry_after and not self._told_to_wait:
+            self._failures = 0
+        self._told_to_wait = bool(outcome.retry_after)
         pause = min(FIRST_RETRY_SECONDS * 2 ** min(self._failures, 16), self._interval)
         self._failures += 1
         self._silent_until = now + outcome.retry_after

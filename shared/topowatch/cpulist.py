@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import groupby
 
 from topowatch.errors import InputError
@@ -10,14 +11,19 @@ MAX_CPUS = 16384
 
 
 def parse_cpulist(text: str) -> frozenset[int]:
-    numbers: set[int] = set()
+    return cpus_of_mask(mask_of_cpulist(text))
+
+
+@lru_cache(4096)
+def mask_of_cpulist(text: str) -> int:
+    mask = 0
     for part in filter(None, text.strip().split(",")):
         bounds = re.fullmatch(r"\s*([0-9]{1,5})(?:-([0-9]{1,5}))?\s*", part)
         first, last = (int(bounds[1]), int(bounds[2] or bounds[1])) if bounds else (0, -1)
         if not first <= last < MAX_CPUS:
             raise InputError(f"{part.strip()!r} is not a number or a range such as 0-15")
-        numbers.update(range(first, last + 1))
-    return frozenset(numbers)
+        mask |= (2 << last) - (1 << first)
+    return mask
 
 
 def format_cpulist(numbers: Iterable[int]) -> str:

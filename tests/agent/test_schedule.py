@@ -62,3 +62,11 @@ def test_a_request_waits_a_minute_after_a_round():
     task = schedule.due(5)
     schedule.record(task, FINE, 20)
     assert (task.probe, schedule.takes_requests(79), schedule.takes_requests(80)) == (True, False, True)
+
+
+def test_a_collector_that_is_back_but_busy_is_tried_again_soon():
+    schedule = Schedule(300, HOUR, 0)
+    for outcome in [Outcome(waiting=True)] * 50 + [Outcome(waiting=True, retry_after=30)]:
+        now = schedule.wake_at()
+        schedule.record(schedule.due(now), outcome, now)
+    assert schedule.due(now + 45).send

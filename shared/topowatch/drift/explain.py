@@ -1,6 +1,7 @@
 """Turns a node's alarms into problems, one for each cause."""
 
-from collections import Counter
+import heapq
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from topowatch.drift.blame import SLOW, Place, Verdict
@@ -78,13 +79,22 @@ def _causes(alarmed: dict[str, Track]) -> Iterator[tuple[tuple[str, ...], dict[s
     """Groups series under the devices that they share: first one that is slow alone, then the one in most series."""
     if whole_node := {key: track for key, track in alarmed.items() if not track.slots}:
         yield (), whole_node
-    left = {key: track for key, track in alarmed.items() if track.slots}
-    while left:
-        counts = Counter(slot for track in left.values() for slot in track.slots)
-        alone = {track.slots[0] for track in left.values() if len(track.slots) == 1}
-        culprit = max(sorted(counts), key=lambda slot: (slot in alone, counts[slot]))
-        group = {key: left.pop(key) for key in list(left) if culprit in left[key].slots}
-        yield tuple(sorted(set.intersection(*(set(track.slots) for track in group.values())))), group
+    left: dict[str, dict[str, Track]] = defaultdict(dict)
+    for key, track in alarmed.items():
+        for slot in track.slots:
+            left[slot][key] = track
+    alone = {track.slots[0] for track in alarmed.values() if len(track.slots) == 1}
+    suspects = sorted((slot not in alone, -len(tracks), slot) for slot, tracks in left.items())
+    while suspects:
+        shared, minus_count, culprit = heapq.heappop(suspects)
+        group = dict(left[culprit])
+        if len(group) == -minus_count:
+            for key, track in group.items():
+                for slot in track.slots:
+                    del left[slot][key]
+            yield tuple(sorted(set.intersection(*(set(track.slots) for track in group.values())))), group
+        elif group:
+            heapq.heappush(suspects, (shared, -len(group), culprit))
 
 
 def _figure(series: Series, level: float) -> str:

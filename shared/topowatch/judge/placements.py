@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from math import comb
 
 import msgspec
 from msgspec import Struct
@@ -14,6 +15,8 @@ from topowatch.topology import Topology
 from topowatch.wire import Job, digest
 
 LATE_INTERVALS, LATE_SECONDS = 1.5, 30
+MAX_USERS, MAX_PAIRS = 4096, 2**15
+"""In all of a sample's jobs. A larger one counts as unobserved."""
 UNSEEN = Placement(job=None, scheduler=None, gpus=(), observable=False)
 """Stands for all of a node's GPUs while it is not known who holds them."""
 
@@ -82,11 +85,16 @@ def judge_sample(
 ) -> tuple[list[Placement] | None, int]:
     """The placements, and how many GPUs jobs could hold: the last known number, where no source shows any."""
     gpus = len(working_gpus(topology)) if topology.gpus else list(known.devices.values()).count("gpu")
-    return None if jobs is None else judge_jobs(topology, processors, jobs), gpus
+    return None if jobs is None or _too_large(jobs) else judge_jobs(topology, processors, jobs), gpus
 
 
 def all_unobserved(gpus: int) -> tuple[int, ...]:
     return tuple(gpus if grade == "unobserved" else 0 for grade in GRADES)
+
+
+def _too_large(jobs: Sequence[Job]) -> bool:
+    pairs = sum(comb(len({gpu for user in job.users for gpu in user.gpus}), 2) for job in jobs)
+    return pairs > MAX_PAIRS or sum(len(job.users) for job in jobs) > MAX_USERS
 
 
 def _shares(placements: Sequence[Placement]) -> dict[Placement, float]:

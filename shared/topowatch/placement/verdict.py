@@ -3,13 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from itertools import combinations
 from typing import Literal, get_args
 
 from msgspec import Struct, field
 
-from topowatch.cpulist import parse_cpulist
+from topowatch.cpulist import mask_of_cpulist
 from topowatch.errors import InputError
 from topowatch.graph import components
 from topowatch.inventory import Processors
@@ -24,6 +23,8 @@ VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 Grade = Literal["remote", "split-group", "unobserved", "unbound", "clean"]
 GRADES: tuple[Grade, ...] = get_args(Grade)
 """Worst first."""
+MAX_SEARCHED_GPUS, MAX_SEARCHED_JOBS = 16, 64
+"""Beyond either, no better group is looked for: the search can take exponential time, and ingest waits for it."""
 _CROSSING = RANK["cross-socket"]
 
 
@@ -50,7 +51,8 @@ class Placement(Struct, frozen=True, kw_only=True):
 
 def judge_jobs(topology: Topology, processors: Processors | None, jobs: Sequence[Job]) -> list[Placement]:
     held = {address for job in jobs for user in job.users for address in user.gpus}
-    idle = [gpu.name for gpu in working_gpus(topology) if gpu.pci not in held]
+    searched = len(topology.gpus) <= MAX_SEARCHED_GPUS and len(jobs) <= MAX_SEARCHED_JOBS
+    idle = [gpu.name for gpu in working_gpus(topology) if searched and gpu.pci not in held]
     return [_judge(topology, processors.sockets if processors else (), job, idle) for job in jobs]
 
 
@@ -97,12 +99,11 @@ def _judge(topology: Topology, sockets: tuple[str, ...], job: Job, idle: list[st
     )
 
 
-@lru_cache(maxsize=4096)
 def _sockets_of(cpus: str, sockets: tuple[str, ...]) -> frozenset[int]:
     """Empty where that cannot be told."""
     try:
-        allowed = parse_cpulist(cpus)
-        return frozenset(index for index, socket in enumerate(sockets) if allowed & parse_cpulist(socket))
+        allowed = mask_of_cpulist(cpus)
+        return frozenset(index for index, socket in enumerate(sockets) if allowed & mask_of_cpulist(socket))
     except InputError:
         return frozenset()
 
