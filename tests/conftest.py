@@ -4,7 +4,7 @@ from typing import NamedTuple
 import pytest
 from hypothesis import settings
 
-from support.collectors import Collector
+from support.collectors import CollectorProcess
 from support.postgres import running_cluster
 from topowatch_cli.main import main
 from topowatch_collector.store.database import default_url
@@ -50,7 +50,7 @@ def collectors(tmp_path):
     made = []
 
     def make(**settings):
-        made.append(Collector(tmp_path / f"collector{len(made)}", **settings))
+        made.append(CollectorProcess(tmp_path / f"collector{len(made)}", **settings))
         return made[-1]
 
     yield make

@@ -1,3 +1,4 @@
+import time
 from contextlib import closing
 
 import pytest
@@ -5,7 +6,10 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import inspect, text
 
+from support.collectors import two_gpus
+from support.stepped_site import SteppedSite
 from topowatch.errors import ConfigError
+from topowatch_collector.ingest import ingest
 from topowatch_collector.store import schema
 from topowatch_collector.store.database import Database
 
@@ -31,3 +35,41 @@ def test_a_database_from_a_newer_version_is_refused(database):
         connection.execute(text("UPDATE alembic_version SET version_num = '999'"))
     with pytest.raises(ConfigError, match="written by a newer topowatch"):
         database.migrate()
+
+
+def test_a_collector_that_lags_does_not_undo_anothers_finding(fleet, database_url, tmp_path):
+    fleet.report("a", two_gpus(8))
+    with closing(SteppedSite(tmp_path, database_url)) as lagging:
+        fleet.report("b c", two_gpus())
+        opened = fleet.findings("a")
+        assert ingest(lagging.site, [fleet.batch("a", two_gpus(8))])[0].reports == 1
+    assert fleet.findings("a", state="all") == opened != []
+
+
+@pytest.mark.parametrize("jump", [-9 * 3600, 9 * 3600])
+def test_no_node_is_stale_because_the_collectors_clock_jumped(fleet, jump):
+    fleet.report("a", two_gpus())
+    fleet.now += jump
+    fleet.wait(300)
+    assert fleet.findings(state="all") == []
+
+
+@pytest.mark.slow
+def test_collectors_go_by_postgresqls_clock(postgres, monkeypatch):
+    now = time.time()
+    with closing(Database(postgres.new_database())) as database:
+        database.migrate()
+        monkeypatch.setattr(time, "time", lambda: now + 9 * 3600)
+        assert database.clock() == pytest.approx(now, abs=600)
+
+
+@pytest.mark.slow
+def test_one_collector_at_a_time_has_the_fleet_pass_and_may_outlast_its_turn(postgres):
+    url = postgres.new_database()
+    with closing(Database(url)) as first, closing(Database(url)) as second:
+        with first.fleet_turn() as ours, second.fleet_turn() as theirs:
+            assert (ours, theirs) == (True, False)
+            postgres.crash()
+            postgres.start()
+        with second.fleet_turn() as theirs:
+            assert theirs

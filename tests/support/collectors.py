@@ -36,7 +36,7 @@ def eventually(condition):
     return result
 
 
-class Collector:
+class CollectorProcess:
     """It comes back on the same port. `wrapper` is a command that runs it, such as one that sets limits."""
 
     def __init__(self, folder, *, wrapper=(), **settings):
@@ -161,6 +161,10 @@ def progress(nodes, reports=3):
 
 def sent_numbers(nodes):
     return {node.id: node.numbers for node in nodes}
+
+
+def token_files(state_dir):
+    return {path.name: path.read_text().strip() for path in state_dir.glob("*.token")}
 
 
 def rows(database_url, query):
