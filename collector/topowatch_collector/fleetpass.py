@@ -20,10 +20,12 @@ from topowatch_collector.store import history, placements, samples, schema
 
 NORM_SAMPLE = 300
 """How many of a cohort's nodes its bandwidth statistics are taken from."""
+NORM_RENEWALS = 4
+"""How often those are renewed while each of its nodes is probed once."""
 NORM_BYTES = 128 * 2**20
 """A cohort whose distinct baselines take more memory than this gets its norm from some of its nodes."""
 SECONDS_PER_NODE_READ = 0.1
-"""Work that reads many nodes' states waits this long for each before it is repeated, beyond the first few dozen."""
+"""Blame reads every paired node, and waits this long for each before it is repeated, beyond the first few dozen."""
 FREE_READS = 50
 LONGEST_PAUSE = 300
 HEARTBEAT_SECONDS, OUTAGE_SECONDS = 10, 60
@@ -35,7 +37,7 @@ class FleetPass:
         self._site = site
         self._reported: set[str] = set()
         self._new_baselines: set[str] = set()
-        self._new_samples: set[str] = set()
+        self._results_awaited: Counter[str] = Counter()
         self._new_pairs = False
         self._swept: dict[str, int] = {}
         self._not_before: dict[str, float] = {}
@@ -64,7 +66,7 @@ class FleetPass:
         if now:
             self._reported.add(now.node)
             if now.last_probe != (earlier and earlier.last_probe):
-                self._new_samples.add(now.cohort)
+                self._results_awaited[now.cohort] -= 1
                 self._new_pairs |= now.last_pairs is not None
 
     def _due(self, task: str, pause: float) -> bool:
@@ -94,10 +96,9 @@ class FleetPass:
             norm = norm_of(self._baselines(name))
             if not cohort.pinned and _facts(norm) != _facts(cohort.norm):
                 site.amend_cohort(name, lambda stored: stored if stored.pinned else structs.replace(stored, norm=norm))
-        sample_size = min(len(site.view.members.get(name, ())), NORM_SAMPLE)
-        if name in self._new_samples and self._due(f"norms {name}", _pause(sample_size)):
-            self._new_samples.discard(name)
-            probed = (summary.node for summary in site.view.summaries(name) if summary.last_probe)
+        if self._results_awaited.get(name, 1) <= 0:
+            probed = [summary.node for summary in site.view.summaries(name) if summary.last_probe]
+            self._results_awaited[name] = max(1, len(probed) // NORM_RENEWALS)
             norms = cohort_norms(state.watch for state in site.states(heapq.nsmallest(NORM_SAMPLE, probed)))
             site.amend_cohort(name, lambda stored: structs.replace(stored, bandwidth=norms))
 
@@ -184,7 +185,7 @@ class FleetPass:
         """After a pass that failed half way, looks at everything again."""
         names = self._site.view.cohort_names()
         self._new_baselines.update(names)
-        self._new_samples.update(names)
+        self._results_awaited = Counter(dict.fromkeys(names, 0))
         self._new_pairs = True
         self._swept, self._not_before = {}, {}
 

@@ -62,5 +62,5 @@ def peer(program, *flags):
 def _answers(url):
     try:
         return get(url, "/-/ready") is not None
-    except ConnectionError:
+    except OSError:
         return False
