@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from topowatch.errors import InputError
 from topowatch.table import unix_seconds
+from topowatch.text import date as date
 
 TIME_HELP = "a duration such as 90m, 12h or 7d, or a date such as 2026-01-31 or 2026-01-31T14:00 (UTC)"
 UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
@@ -24,10 +25,6 @@ def future(text: str) -> float:
     if moment <= time.time():
         raise InputError(f"{text} is not in the future: that is {date(moment)}, and it is now {date(time.time())}")
     return moment
-
-
-def date(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(moment))
 
 
 def ago(moment: float) -> str:

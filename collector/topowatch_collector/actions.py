@@ -1,7 +1,5 @@
 """What an admin can do. Each action goes on record with who did it and why."""
 
-from datetime import datetime, timezone
-
 from msgspec import structs
 
 from topowatch.api import Accept, AcceptChange, Action, CohortAction, Done, FindingQuery, Quiet, QuietCohort
@@ -10,7 +8,7 @@ from topowatch.judge import review
 from topowatch.judge.placements import Placing
 from topowatch.judge.state import Cohort, NodeState, Outcome
 from topowatch.records import Acceptance, Author, Event, EventType, Finding, Silence
-from topowatch.text import counted
+from topowatch.text import counted, date
 from topowatch_collector.site import Site
 from topowatch_collector.store import history
 
@@ -47,7 +45,7 @@ def accept_change(site: Site, body: AcceptChange) -> Done:
             review.accept(state, cohort, finding, _author(body), site.clock(), outcome)
 
     having = [node for node, signatures in members.items() if body.signature in signatures]
-    return _accepted(site.review(having, edit), f", and those to come until {_date(body.until)}" if body.until else "")
+    return _accepted(site.review(having, edit), f", and those to come until {date(body.until)}" if body.until else "")
 
 
 def silence(site: Site, node: str, body: Quiet) -> Done:
@@ -113,10 +111,6 @@ def _event(site: Site, kind: EventType, summary: str, cohort: str, body: Action)
     return Event(time=site.clock(), type=kind, summary=summary, cohort=cohort, **structs.asdict(_author(body)))
 
 
-def _date(time: float) -> str:
-    return datetime.fromtimestamp(time, timezone.utc).strftime("%Y-%m-%d %H:%M UTC")
-
-
 def _members(site: Site, cohort: str) -> dict[str, set[str]]:
     """Each node of the cohort, with the signatures of its open findings."""
     site.view.refresh()
@@ -140,7 +134,7 @@ def _let_stand(site: Site, body: AcceptChange, until: float, example: Finding) -
         others = tuple(rule for rule in cohort.acceptances if rule.signature != body.signature)
         return structs.replace(cohort, acceptances=(*others, acceptance) if until > site.clock() else others)
 
-    summary = f"on every node until {_date(max(until, site.clock()))}: {example.summary}"
+    summary = f"on every node until {date(max(until, site.clock()))}: {example.summary}"
     site.amend_cohort(body.cohort, amend, _event(site, "accepted", summary, body.cohort, body))
 
 
@@ -150,7 +144,7 @@ def _silence_summary(site: Site, body: Quiet) -> str:
         return f"lifted the silence on {what}"
     if not body.reason.strip():
         raise InputError("a silence needs a reason")
-    return f"silenced {what} until {_date(body.until)}"
+    return f"silenced {what} until {date(body.until)}"
 
 
 def _with_silence(site: Site, silences: tuple[Silence, ...], body: Quiet) -> tuple[Silence, ...]:
