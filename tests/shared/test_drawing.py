@@ -127,7 +127,7 @@ def test_a_matrix_alone_gives_switches_but_no_sockets():
 
 
 def test_a_name_stays_text():
-    assert '<b x="&">?' in picture(Inventory(adapters=(Adapter('<b x="&">\x01'),))).words("name")
+    assert '<b x="&"/>?' in picture(Inventory(adapters=(Adapter('<b x="&"/>\x01'),))).words("name")
 
 
 def test_topo_prints_the_drawing_with_its_findings_spelt_out(cli, tmp_path):

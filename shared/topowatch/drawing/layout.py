@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -10,6 +11,8 @@ from topowatch.drawing.marks import Lost
 from topowatch.graph import components
 from topowatch.pcitree import card_of
 from topowatch.topology import Device, Topology
+
+_IN_TREE = re.compile(r"[0-9]+/")
 
 
 @dataclass(eq=False)
@@ -37,8 +40,8 @@ Sockets = dict[int | None, dict[int | None, list[Item]]]
 def arrange(topology: Topology, lost: Iterable[Lost]) -> Sockets:
     leaves = [Item(gpu, "gpu") for gpu in topology.gpus] + [Item(nic, "nic") for nic in topology.nics]
     leaves += [Item(device, role, lost=True) for device, role in lost]
-    placed = sorted((leaf for leaf in leaves if "/" in leaf.device.slot), key=_place)
-    loose = [leaf for leaf in leaves if "/" not in leaf.device.slot]
+    placed = sorted((leaf for leaf in leaves if _IN_TREE.match(leaf.device.slot)), key=_place)
+    loose = [leaf for leaf in leaves if not _IN_TREE.match(leaf.device.slot)]
     switches = {switch.slot: switch for switch in topology.switches}
     socket_of = {node.id: node.socket for node in topology.numa_nodes}
     sockets: Sockets = defaultdict(dict)

@@ -51,8 +51,8 @@ def draw(topology: Topology, findings: Sequence[Problem], former: Sheet | None =
 
 def _legend(topology: Topology, links: DirectLinks) -> list[str]:
     notes = {
-        "Bar: each GPU on it reaches every other by that many direct links.": links.bars,
-        "Arc: the direct links of one pair, numbered where more than one.": links.arcs,
+        "Bar: direct links from each GPU on it to every other, and how many.": links.bars,
+        "Arc: the direct links of one pair; a thicker one has more.": links.arcs,
         f"Not observed: {', '.join(topology.unobserved)}.": topology.unobserved,
     }
     return [note for note, applies in notes.items() if applies]

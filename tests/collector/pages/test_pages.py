@@ -7,7 +7,7 @@ from support.pages import form_of, text_of
 from topowatch.api import SeriesHistory
 from topowatch.classify import classify
 from topowatch.drift.watch import SeriesView
-from topowatch.wire import ProbeRound, Sample
+from topowatch.wire import GpuUser, Job, ProbeRound, Sample
 from topowatch_cli.demo.machines import H100, build, lose_device, lose_nvlink, lose_vendor_tool, narrow_link, port_down
 from topowatch_collector.pages import charts, fleet
 from topowatch_collector.pages.matrix import matrices
@@ -98,6 +98,13 @@ def test_compare_puts_what_differs_first(admin):
     page = admin.get("/compare", params={"node": [node("gpu002"), node("gpu001")]})
     assert re.findall(r'<th scope="row">([^<]*)', page.text)[0] == "GPU direct links"
     assert "sockets 2 same" in text_of(page)
+
+
+def test_the_audit_names_a_job_on_the_wrong_socket_with_its_fix(collector, admin):
+    collector.report("gpu002", build(H100), jobs=(Job("4242", "slurm", (GpuUser(("0000:03:00.0",), "56-60"),)),))
+    said = text_of(admin.get("/audit", params={"now": "true", "node": node("gpu002")}))
+    assert "100.0% crossed sockets: 1.0 of 1.0 observed GPUs" in said
+    assert re.search(rf"4242 {node('gpu002')} 1.0 .* topowatch exec", said)
 
 
 def test_bad_requests_get_a_page_that_names_the_cause(admin):
