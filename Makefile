@@ -10,24 +10,24 @@ run: .venv/installed
 demo: .venv/installed
 	$(BIN)/topowatch demo
 
-test: .venv/installed
+test: .venv/dev
 	$(BIN)/pytest -q -n auto -m "not slow"
 
 test-all: test
 	$(BIN)/pytest -q -m slow
 
-lint: .venv/installed
+lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
 # PARTS names some of the parts in tests/benchmarks/__main__.py; with none, all run.
-bench: .venv/installed
+bench: .venv/dev
 	$(BIN)/python -m compileall -q $(SOURCES)
 	PYTHONPATH=tests $(BIN)/python -m benchmarks $(PARTS)
 
-lab: .venv/installed .lab/root.img
+lab: .venv/dev .lab/root.img
 	$(BIN)/pytest -v -x --durations=0 tests/lab/stories.py
 
 .lab/root.img: tests/lab/build-image.sh
@@ -41,6 +41,10 @@ wheels:
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(BIN)/pip install --quiet --editable ".[collector]"
 	$(BIN)/python -m compileall -q $(SOURCES)
+	touch $@
+
+.venv/dev: .venv/installed
+	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@
