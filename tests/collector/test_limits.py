@@ -11,7 +11,7 @@ from support.collectors import eventually, two_gpus
 from support.outsized import address, outsized
 from support.stepped_site import SteppedSite, node
 from topowatch.classify import classify
-from topowatch.compare import cache
+from topowatch.compare.cache import SheetCaches
 from topowatch.compare.sheet import Contents, Sheet
 from topowatch.drift.watch import MAX_SERIES
 from topowatch.errors import InputError
@@ -91,11 +91,10 @@ def test_a_costly_batch_is_refused_whole_but_a_single_report_never(site, monkeyp
     assert [site.send(batch).reports for batch in (first, second)] == [1, 1]
 
 
-def test_a_sheet_cache_lets_go_once_it_holds_too_much(monkeypatch):
+def test_a_sheet_cache_lets_go_once_it_holds_too_much():
     sheets = [Sheet(Contents({"slot": {"width": width}})) for width in range(4)]
-    monkeypatch.setattr(cache, "MAX_BYTES", 2 * sheets[0].size)
     computed = []
-    remember = cache.sheet_cache(computed.append)
+    remember = SheetCaches(2 * sheets[0].size)(computed.append)
     for index in (0, 1, 0, 2, 3, 0):
         remember(sheets[index])
     assert computed == [sheets[index] for index in (0, 1, 2, 3, 0)]
