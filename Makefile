@@ -28,7 +28,7 @@ bench: .venv/dev
 	PYTHONPATH=tests $(BIN)/python -m benchmarks $(PARTS)
 
 lab: .venv/dev .lab/root.img
-	$(BIN)/pytest -v -x --durations=0 tests/lab/stories.py
+	$(BIN)/pytest -v --durations=0 tests/lab/stories.py
 
 .lab/root.img: tests/lab/build-image.sh
 	$< $(@D)

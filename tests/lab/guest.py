@@ -16,7 +16,7 @@ def eventually(look, seconds=300):
     deadline = time.monotonic() + seconds
     while not (found := look()):
         assert time.monotonic() < deadline, f"still {found!r} after {seconds} s"
-        time.sleep(0.5)
+        time.sleep(1)
     return found
 
 
@@ -77,7 +77,8 @@ def booted(image, folder):
 
 def _machine(image):
     options = """
-        -accel tcg -machine q35 -cpu max -m 3G -smp 4,sockets=2,cores=2,threads=1 -nodefaults -display none -no-reboot
+        -accel tcg -machine q35 -cpu Nehalem -m 3G -smp 4,sockets=2,cores=2,threads=1
+        -nodefaults -display none -no-reboot
         -uuid 5f1c7a52-93be-4d08-a6e1-7b20c4d9e3f6 -smbios type=1,serial=LAB7731942
         -global ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off
         -serial file:console.log -qmp unix:monitor,server=on,wait=off

@@ -3,6 +3,8 @@
 set -euo pipefail
 
 install -D -t /opt/topowatch/slurm /lab/prolog.sh /lab/epilog.sh
+# Emulated on a busy host, Python can take longer to start than the scripts and Slurm wait for.
+sed -i -E 's/KILL [0-9]+/KILL 90/' /opt/topowatch/slurm/*.sh
 for n in 0 1 2 3; do
     mknod "/dev/standin$n" c 1 3
 done
@@ -21,6 +23,8 @@ TaskPlugin=task/affinity
 SelectType=select/cons_tres
 SelectTypeParameters=CR_Core
 MpiDefault=none
+MessageTimeout=100
+BatchStartTimeout=100
 GresTypes=gpu
 Prolog=/opt/topowatch/slurm/prolog.sh
 Epilog=/opt/topowatch/slurm/epilog.sh
