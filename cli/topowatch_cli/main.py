@@ -12,6 +12,7 @@ import io
 import os
 import sys
 from importlib import import_module
+from types import ModuleType
 from typing import NoReturn
 
 from topowatch.errors import InputError, TopowatchError
@@ -88,6 +89,14 @@ def overview() -> str:
     return "\n".join(lines)
 
 
+def load(name: str) -> tuple[ModuleType, Parser]:
+    command = import_module(f"topowatch_cli.commands.{name}")
+    examples = "".join(f"\n  {line}" for line in command.EXAMPLE.splitlines())
+    parser = Parser(prog=f"topowatch {name}", description=command.__doc__, epilog=f"example:{examples}")
+    command.add_arguments(parser)
+    return command, parser
+
+
 def dispatch(argv: list[str]) -> int:
     name = argv[0] if argv else "--help"
     if name in ("-h", "--help", "--version"):
@@ -99,10 +108,7 @@ def dispatch(argv: list[str]) -> int:
         raise InputError(
             f"no command {name!r}; " + (f"did you mean {close[0]}?" if close else "see `topowatch --help`")
         )
-    command = import_module(f"topowatch_cli.commands.{name}")
-    examples = "".join(f"\n  {line}" for line in command.EXAMPLE.splitlines())
-    parser = Parser(prog=f"topowatch {name}", description=command.__doc__, epilog=f"example:{examples}")
-    command.add_arguments(parser)
+    command, parser = load(name)
     status: int = command.run(parser.parse_args(argv[1:]))
     sys.stdout.flush()
     return status

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,7 +16,7 @@ from topowatch.mesh.picture import HOT_SHARE, LEGEND, TRAFFIC_LEGEND, Label, por
 from topowatch.mesh.svg import draw_svg
 from topowatch.mesh.traffic import Traffic, short_count, traffic_on
 from topowatch.text import counted
-from topowatch_cli.output import Styled, console, print_json, print_line, print_table
+from topowatch_cli.output import Styled, print_json, print_line, print_table
 
 if TYPE_CHECKING:
     from topowatch_agent.mesh.record import Recording
@@ -42,16 +41,6 @@ class NodeCount(Struct, frozen=True):
     """None for a crosspoint's own event, whose name tells the port."""
     node_id: int
     count: int | None
-
-
-@contextmanager
-def progress_bar(task: str) -> Iterator[Callable[[int, int], None]]:
-    from rich.progress import Progress
-
-    errors = console(stderr=True)
-    with Progress(console=errors, transient=True, disable=not errors.is_terminal, refresh_per_second=1) as progress:
-        bar = progress.add_task(task, total=None)
-        yield lambda done, total: progress.update(bar, completed=done, total=total)
 
 
 def with_traffic(meshes: Sequence[Mesh], counts: Counts) -> list[Picture]:

@@ -1,18 +1,12 @@
-"""What all commands print with. rich is imported only when something is drawn."""
-
-from __future__ import annotations
+"""What all commands print with. rich is imported only for colours."""
 
 import argparse
 import os
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import msgspec
-
-if TYPE_CHECKING:
-    from rich.console import Console
 
 Styled = tuple[str, str]
 """Text and the rich style to show it in."""
@@ -39,13 +33,6 @@ def add_json_flag(parser: argparse._ActionsContainer) -> None:
 
 def print_json(value: object) -> None:
     print(msgspec.json.format(msgspec.json.encode(value), indent=2).decode())
-
-
-def console(*, stderr: bool = False) -> Console:
-    """Follows NO_COLOR, is plain in a pipe, and never reads text as markup."""
-    from rich.console import Console
-
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
 def styled(word: str) -> Styled:
@@ -96,4 +83,5 @@ def _painted(part: str | Styled) -> str:
 
 
 def _in_colour() -> bool:
-    return not os.environ.get("NO_COLOR") and bool(os.environ.get("FORCE_COLOR") or sys.stdout.isatty())
+    capable = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+    return not os.environ.get("NO_COLOR") and bool(os.environ.get("FORCE_COLOR") or capable)

@@ -27,6 +27,7 @@ DEFAULT_URL = "http://127.0.0.1:9473"
 NODE_HELP = "a host name, a node's id or the start of one"
 NODES_HELP = "host names, ranges such as gpu[001-016], or ids"
 COHORT_HELP = "a cohort's name, a part that only it has, or one of its nodes"
+SITE_TLS_HELP = "allow http beyond loopback, since a proxy or the network encrypts"
 _LONGEST_RANGES, _MOST_HOSTS, _MOST_IDS = 200, 12, 3
 T = TypeVar("T")
 
@@ -36,7 +37,22 @@ def add_remote_flags(parser: argparse.ArgumentParser) -> None:
     add_setting(group, "--collector", "URL", f"default: {DEFAULT_URL}", DEFAULT_URL)
     add_setting(group, "--token-file", "FILE", "read.token, or admin.token to act; found by itself on loopback")
     add_setting(group, "--ca-file", "FILE", "the CA that signed the collector's certificate")
+    group.add_argument(
+        "--site-provides-tls",
+        action="store_true",
+        default=os.environ.get("TOPOWATCH_SITE_PROVIDES_TLS", "").lower() in ("1", "true"),
+        help=f"{SITE_TLS_HELP} [TOPOWATCH_SITE_PROVIDES_TLS=1]",
+    )
     add_name_flags(parser)
+
+
+def check_collector_flag(url: str, site_provides_tls: bool) -> None:
+    """The agent's check, with its keys spelt as flags."""
+    try:
+        check_url(url, site_provides_tls)
+    except ValueError as error:
+        message = f"--{error}".replace("set site_provides_tls = true", "give --site-provides-tls")
+        raise InputError(message.replace("token_file", "a token file")) from None
 
 
 def signature(word: str) -> str:
@@ -48,10 +64,7 @@ def signature(word: str) -> str:
 
 class Remote:
     def __init__(self, args: argparse.Namespace) -> None:
-        try:
-            check_url(args.collector, site_provides_tls=False)
-        except ValueError as error:
-            raise InputError(f"--{error}".partition(", or set")[0].replace("token_file", "--token-file")) from None
+        check_collector_flag(args.collector, args.site_provides_tls)
         self.url, self._ca_file, self._token_file = args.collector, args.ca_file, args.token_file
         self.names = load_names(args, trial=is_loopback(self.url))
         self._tokens = self._possible_tokens()

@@ -8,25 +8,18 @@ from topowatch.identity import node_id
 from topowatch.text import counted
 from topowatch_agent.config import DEFAULT_PATH, load_agent_config
 from topowatch_cli.output import print_json
+from topowatch_cli.subcommands import action_adder
 
 EXAMPLE = """topowatch agent run --config /etc/topowatch/agent.toml
 topowatch agent once --probe --dry-run"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    actions = parser.add_subparsers(required=True, metavar="ACTION")
-
-    def add(name: str, action: object, purpose: str) -> argparse.ArgumentParser:
-        command = actions.add_parser(name, help=purpose, description=purpose)
-        command.set_defaults(action=action)
-        return command
-
-    service = add("run", serve, "report in cycles until stopped")
+    add = action_adder(parser, add_config_flag)
+    add("run", serve, "report in cycles until stopped")
     once = add("once", report_once, "run one cycle and send the whole spool; exit 1 if that is not delivered")
-    identity = add("id", print_id, "print this node's id")
-    acs = add("acs", publish_acs, "as root: leave the PCIe ACS settings where the unprivileged agent reads them")
-    for command in (service, once, identity, acs):
-        add_config_flag(command)
+    add("id", print_id, "print this node's id")
+    add("acs", publish_acs, "as root: leave the PCIe ACS settings where the unprivileged agent reads them")
     once.add_argument("--probe", action="store_true", help="run the probes too, if the node is idle")
     once.add_argument("--dry-run", action="store_true", help="print all that would be sent, and send nothing")
 

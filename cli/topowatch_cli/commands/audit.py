@@ -11,6 +11,7 @@ from topowatch.errors import InputError
 from topowatch.placement.owners import NOT_LISTED, SACCT, Owners, owner_of_job, read_owners
 from topowatch.text import counted, read_text
 from topowatch_cli import audit_view, output, times
+from topowatch_cli.progress import progress_bar
 from topowatch_cli.remote import COHORT_HELP, NODE_HELP, Remote, add_remote_flags
 
 EXAMPLE = """\
@@ -23,8 +24,10 @@ _HISTORY_FLAGS = ("since", "until", "now", "by", "limit", "join", "fail_over")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--since", metavar="TIME", help=f"{times.TIME_HELP}; default: a day before --until")
-    parser.add_argument("--until", metavar="TIME", help="default: now")
+    parser.add_argument(
+        "--since", type=times.past, metavar="TIME", help=f"{times.TIME_HELP}; default: a day before --until"
+    )
+    parser.add_argument("--until", type=times.past, metavar="TIME", help="default: now")
     parser.add_argument("--now", action="store_true", default=None, help="count the GPUs held now, instead of hours")
     parser.add_argument("--cohort", help=f"only this cohort: {COHORT_HELP}")
     parser.add_argument("--node", help=f"only this node: {NODE_HELP}")
@@ -64,8 +67,8 @@ def run(args: argparse.Namespace) -> int:
     cohort, node = _members(args, remote)
     every_job = bool(args.join) or ("job" in groupings and limit > MAX_RANKED)
     query = AuditQuery(
-        since=None if args.since is None else times.past(args.since),
-        until=None if args.until is None else times.past(args.until),
+        since=args.since,
+        until=args.until,
         now=bool(args.now),
         limit=min(limit, MAX_NODES),
         jobs="job" in groupings and not every_job,
@@ -108,9 +111,11 @@ def _every_job(remote: Remote, query: AuditQuery, audit: Audit) -> list[JobRow]:
     since, until = (None, None) if query.now else (audit.since, audit.until)
     scope = JobsQuery(since=since, until=until, now=query.now, cohort=query.cohort, node=query.node)
     page, jobs = Jobs([], ""), []
-    while page.next is not None:
-        page = remote.call("audit/jobs", Jobs, query=structs.replace(scope, after=page.next))
-        jobs += page.jobs
+    with progress_bar("Fetching jobs") as progress:
+        while page.next is not None:
+            page = remote.call("audit/jobs", Jobs, query=structs.replace(scope, after=page.next))
+            jobs += page.jobs
+            progress(len(jobs), None)
     return worst_first(jobs)
 
 

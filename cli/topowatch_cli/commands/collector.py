@@ -13,6 +13,7 @@ from topowatch_cli import times
 from topowatch_cli.output import print_line
 from topowatch_cli.places import default_state_dir
 from topowatch_cli.serving import log_to_stderr
+from topowatch_cli.subcommands import action_adder
 from topowatch_collector.config import CollectorConfig
 from topowatch_collector.store import copies
 from topowatch_collector.store.database import MOVED, Database, default_url
@@ -25,19 +26,14 @@ topowatch collector rotate-token agent --grace 2d --state-dir /var/lib/topowatch
 topowatch collector backup /srv/backups/topowatch.backup --state-dir /var/lib/topowatch"""
 
 
+def _add_site_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", metavar="FILE", help="the collector's configuration; flags override it")
+    parser.add_argument("--state-dir", metavar="DIR", help=f"its tokens and SQLite (default: {default_state_dir()})")
+    parser.add_argument("--database", metavar="URL", help="postgresql://USER@HOST/NAME, instead of SQLite")
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    actions = parser.add_subparsers(required=True, metavar="ACTION")
-
-    def add(name: str, action: object, purpose: str) -> argparse.ArgumentParser:
-        command = actions.add_parser(name, help=purpose, description=purpose)
-        command.set_defaults(action=action)
-        command.add_argument("--config", metavar="FILE", help="the collector's configuration; flags override it")
-        command.add_argument(
-            "--state-dir", metavar="DIR", help=f"its tokens and SQLite (default: {default_state_dir()})"
-        )
-        command.add_argument("--database", metavar="URL", help="postgresql://USER@HOST/NAME, instead of SQLite")
-        return command
-
+    add = action_adder(parser, _add_site_flags)
     service = add("serve", serve, "take reports, and serve metrics, the API and the pages")
     service.add_argument("--listen", metavar="HOST:PORT", help=f"default: {CollectorConfig().listen}")
     service.add_argument("--tls-cert-file", metavar="FILE", help="serve HTTPS with this PEM certificate chain")

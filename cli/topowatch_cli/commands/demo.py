@@ -5,7 +5,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from rich.progress import Progress
+import msgspec
 
 from topowatch.errors import InputError
 from topowatch.files import write_atomically
@@ -13,7 +13,7 @@ from topowatch_agent.config import KEY_NAME
 from topowatch_cli import trial
 from topowatch_cli.demo.fleet import DEFAULT_NODES, MIN_NODES, Fleet
 from topowatch_cli.demo.node import SITE_KEY
-from topowatch_cli.output import console
+from topowatch_cli.progress import progress_bar
 from topowatch_collector.tokens import token_file
 
 EXAMPLE = "topowatch demo\ntopowatch demo --nodes 500 --listen 127.0.0.1:0"
@@ -49,24 +49,20 @@ def run(args: argparse.Namespace) -> int:
         url = stack.enter_context(trial.collector(state_dir, args.listen))
         print(f"Simulating {args.nodes} nodes and a week of their reports. Nothing here was measured.", flush=True)
         fleet = Fleet(url, state_dir, args.nodes)
-        _fill(fleet)
+        with progress_bar("Sending") as progress:
+            fleet.fill(progress)
         _invite(fleet, url, state_dir)
         fleet.keep_reporting()
     return 0
 
 
-def _fill(fleet: Fleet) -> None:
-    terminal = console(stderr=True)
-    with Progress(console=terminal, transient=True, disable=not terminal.is_terminal) as progress:
-        task = progress.add_task("Sending", total=len(fleet.nodes))
-        fleet.fill(lambda: progress.advance(task))
-
-
 def _invite(fleet: Fleet, url: str, state_dir: Path) -> None:
-    key_file, hosts_file = state_dir / KEY_NAME, state_dir / "hosts.txt"
+    key_file, hosts_file, names_file = state_dir / KEY_NAME, state_dir / "hosts.txt", state_dir / "names.json"
     write_atomically(key_file, SITE_KEY + b"\n")
     write_atomically(hosts_file, f"{fleet.hosts}\n".encode())
+    write_atomically(names_file, msgspec.json.encode({node.id: host for host, node in fleet.nodes.items()}))
     print(f"The simulated fleet {fleet.hosts} is ready.")
+    print(f"For host names on the pages, load {names_file} under Names.")
     settings = {
         "COLLECTOR": url,
         "TOKEN_FILE": token_file(state_dir, "admin"),

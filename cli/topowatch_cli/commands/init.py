@@ -10,9 +10,9 @@ from pathlib import Path
 from topowatch.errors import ConfigError, InputError
 from topowatch.identity import MIN_KEY_BYTES, read_site_key
 from topowatch.text import read_text
-from topowatch.urls import check_url
 from topowatch_agent.client import trusted
 from topowatch_agent.config import DEFAULT_PATH, KEY_NAME, TOKEN_NAME
+from topowatch_cli.remote import SITE_TLS_HELP, check_collector_flag
 
 EXAMPLE = "topowatch init --collector https://collector.example.org:9473 --ca-file site-ca.pem --directory site"
 
@@ -29,9 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--directory", type=Path, default=Path(), metavar="DIR", help="where to write (default: here)")
     parser.add_argument("--ca-file", metavar="FILE", help="the CA that signed the collector's certificate")
-    parser.add_argument(
-        "--site-provides-tls", action="store_true", help="allow http, since a proxy or the network encrypts"
-    )
+    parser.add_argument("--site-provides-tls", action="store_true", help=SITE_TLS_HELP)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -58,11 +56,8 @@ Next:
 
 
 def _public_files(args: argparse.Namespace) -> dict[str, str]:
-    try:
-        for url in args.collector:
-            check_url(url, args.site_provides_tls)
-    except ValueError as error:
-        raise InputError(f"--{error}".replace("set site_provides_tls = true", "give --site-provides-tls")) from None
+    for url in args.collector:
+        check_collector_flag(url, args.site_provides_tls)
     settings = {"collector": args.collector if len(args.collector) > 1 else args.collector[0]}
     files = {}
     if args.site_provides_tls:

@@ -4,7 +4,7 @@ import argparse
 import re
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import get_args
@@ -28,6 +28,8 @@ from topowatch.mesh.layout import (
 )
 from topowatch_cli import mesh_view
 from topowatch_cli.output import add_json_flag, print_json, print_line
+from topowatch_cli.progress import progress_bar
+from topowatch_cli.subcommands import action_adder
 
 EXAMPLE = """sudo topowatch mesh discover --output counts
 sudo topowatch mesh record --output stream -- ./stream
@@ -39,16 +41,9 @@ CONTROLLERS: tuple[Controller, ...] = get_args(Controller)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    actions = parser.add_subparsers(required=True, metavar="ACTION")
-
-    def action(function: Callable[[argparse.Namespace], int]) -> argparse.ArgumentParser:
-        added = actions.add_parser(function.__name__, help=function.__doc__, description=function.__doc__)
-        added.set_defaults(action=function)
-        add_json_flag(added)
-        return added
-
-    discovering, inferring, recording, marking, showing, hopping = map(
-        action, (discover, infer, record, mark, show, hops)
+    add = action_adder(parser, add_json_flag)
+    discovering, inferring, recording, marking, showing, hopping = (
+        add(action.__name__, action, action.__doc__ or "") for action in (discover, infer, record, mark, show, hops)
     )
     for live in (discovering, recording):
         live.add_argument(
@@ -114,7 +109,7 @@ def discover(args: argparse.Namespace) -> int:
 
     earlier, directory = _replaceable(args.save), _output(args)
     given = survey.Given(args.size, args.node_id_bits, args.cores_per_port)
-    with _stopped_like_ctrl_c(), mesh_view.progress_bar("Placing CPUs") as progress:
+    with _stopped_like_ctrl_c(), progress_bar("Placing CPUs") as progress:
         meshes = discover.discover(args.host_root, directory, given, args.benchmark, progress)
     _report_layout(args, earlier, meshes)
     if not args.json:

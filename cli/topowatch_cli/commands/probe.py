@@ -4,7 +4,7 @@ import argparse
 import os
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +15,7 @@ from topowatch_agent.probes import control
 from topowatch_agent.probes.turn import probing_turn
 from topowatch_cli.commands.agent import add_config_flag
 from topowatch_cli.output import add_json_flag, print_json, print_line, print_table
+from topowatch_cli.subcommands import action_adder
 
 if TYPE_CHECKING:
     from topowatch_agent.probes.bench import Bench
@@ -31,16 +32,7 @@ STOP_SECONDS = 2
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    actions = parser.add_subparsers(required=True, metavar="ACTION")
-
-    def add(
-        name: str, action: Callable[[argparse.Namespace, AgentConfig], int], purpose: str
-    ) -> argparse.ArgumentParser:
-        command = actions.add_parser(name, help=purpose, description=purpose)
-        command.set_defaults(action=action)
-        add_config_flag(command)
-        return command
-
+    add = action_adder(parser, add_config_flag)
     add_json_flag(add("now", probe_now, "probe this node if it is idle but for the caller's job, and report"))
     pairs = add("pairs", probe_pairs, "probe between nodes, and report; start it on every listed node at once")
     pairs.add_argument("--hosts", metavar="LIST", help="such as gpu[001-016] (default: the Slurm allocation)")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from itertools import cycle
+from itertools import count, cycle
 from pathlib import Path
 from time import monotonic, sleep, time
 
@@ -28,15 +28,16 @@ class Fleet:
         self.hosts = f"gpu[001-{size:03}]"
         self._url, self._state_dir, self._start = url, state_dir, time()
 
-    def fill(self, progress: Callable[[], object] = lambda: None) -> None:
-        """Gives the empty collector the week, and returns once it shows every finding. `progress` follows each node."""
+    def fill(self, progress: Callable[[int, int], object] = lambda done, total: None) -> None:
+        """Gives the empty collector the week, and returns once it shows every finding."""
+        sent = count(1)
         with self._client("agent") as agent, self._client("read") as reader:
 
             def send(*, with_story: bool) -> None:
                 for node in self.nodes.values():
                     if bool(node.story) == with_story:
                         self._send_week(node, agent)
-                        progress()
+                        progress(next(sent), len(self.nodes))
 
             if reader.call("cohorts", Cohorts).cohorts:
                 raise InputError(f"{self._url} has nodes already, and simulated ones must not join them")
