@@ -16,7 +16,7 @@ from topowatch.topology import RANK, Device, Gpu, Path, PathClass, Topology
 _BY_CODE: dict[str, PathClass] = {"PIX": "pcie-switch", "PXB": "pcie-switch", "PHB": "pcie-host", "NODE": "pcie-host"}
 _PCIE_CODES = {*_BY_CODE, "SYS", "SOC", "PCIE"}
 _DIRECT_CODE = re.compile(r"(?:NV|XL)([1-9][0-9]{0,3})|XGMI([1-9][0-9]{0,3})?")
-_ROUTED_CODES = ("HOP", "XL*")
+_ROUTED_CODES = ("HOP", "XL*", "XGMI?")
 _XGMI_HOP_WEIGHT = 15
 
 
@@ -39,6 +39,8 @@ def classify(inventory: Inventory, *, judge: bool = True) -> Topology:
         paths=paths,
         islands=tuple(map(tuple, islands)),
         unobserved=_unobserved(inventory, devices, paths),
+        dma=inventory.dma,
+        acs_redirecting=None if inventory.acs is None else tuple(p.address for p in inventory.acs if p.redirects),
     )
     if not judge:
         return topology
@@ -53,7 +55,7 @@ def _unobserved(inventory: Inventory, devices: Devices, paths: tuple[Path, ...])
     peer_to_peer = any(path.path_class == "pcie-switch" for path in paths)
     gaps = {
         "direct-links": not all(path.direct_links_observed for path in paths),
-        "sockets": not inventory.processors or any(path.assumed for path in paths),
+        "sockets": not inventory.processors or any(p.assumed and p.path_class != "link-hop" for p in paths),
         "pcie-links": not inventory.pci or (bool(endpoints) and not trained),
         "ports": inventory.adapters is None or any(not nic.ports for nic in devices.nics),
         "acs": peer_to_peer and inventory.acs is None,
@@ -77,7 +79,7 @@ class _Paths:
         if not isinstance(b, Gpu):
             return worse
         surveyed = any(a.name in gpus and b.name in gpus for gpus in self._devices.surveyed)
-        direct = RANK[worse.path_class] <= RANK["link-hop"]
+        direct = RANK[worse.path_class] <= RANK["link-hop"] and not worse.assumed
         return structs.replace(
             worse,
             reverse_code=better.code if _badness(better) != _badness(worse) else None,
@@ -104,8 +106,11 @@ class _Paths:
             return _BY_CODE[code], False
         if a.numa is not None and b.numa is not None:
             return _between_numa_nodes(a, b)
-        if code in _BY_CODE or (in_tree and chain_a[0].root == chain_b[0].root):
+        if code in _BY_CODE:
             return "pcie-host", False
+        if in_tree and chain_a[0].root == chain_b[0].root:
+            # A hypervisor puts devices of every socket straight on one root bus.
+            return "pcie-host", self._numa_nodes > 1 and len(chain_a) == len(chain_b) == 1
         if code is None and not in_tree:
             return "unknown", False
         if self._sockets == 1:
@@ -126,7 +131,7 @@ def _beside_pcie(a: Gpu, b: Device, cell: Cell) -> Path:
     # KFD weighs each physical hop 15. Partitions weigh 13 and 41, and some healthy boards 0: all of them direct.
     hops, rest = divmod(cell.weight or 0, _XGMI_HOP_WEIGHT)
     if cell.code in _ROUTED_CODES or (cell.code == "XGMI" and hops > 1 and not rest):
-        return Path(a.name, b.name, "link-hop", cell.code)
+        return Path(a.name, b.name, "link-hop", cell.code, assumed=cell.code == "XGMI?")
     if not direct:
         return Path(a.name, b.name, "unknown", cell.code)
     links = int(direct[1] or direct[2] or 0) or cell.links or None

@@ -16,7 +16,9 @@ from topowatch.traits import (
     nic_traits,
     path_text,
     traits_of,
+    version_traits,
 )
+from topowatch.wire import Versions
 
 SAME, ABSENT = "same", "absent"
 MAX_DETAILS = 16
@@ -56,6 +58,12 @@ def trait_rows(traits: Sequence[Traits]) -> list[Row]:
     if len({tuple(node[name] for name in PATH_TRAITS) for node in traits}) >= len(set(rows[WIRING].values)):
         del rows[WIRING]
     return [row for row in rows.values() if set(row.values) - {UNKNOWN, NONE}]
+
+
+def version_rows(versions: Sequence[Versions]) -> list[Row]:
+    named = [version_traits(one) for one in versions]
+    known = (name for name in named[0] if any(node[name] for node in named))
+    return [row_of(name, (node[name] or UNKNOWN for node in named)) for name in known]
 
 
 def _devices(topology: Topology) -> dict[str, tuple[Device, Traits]]:

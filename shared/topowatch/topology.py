@@ -8,7 +8,7 @@ from typing import Literal, get_args
 from msgspec import Struct, field
 
 from topowatch.errors import InputError
-from topowatch.inventory import NumaNode, PcieLink, Port, Vendor
+from topowatch.inventory import DmaSettings, NumaNode, PcieLink, Port, Vendor
 from topowatch.problem import Problem
 
 PathClass = Literal["direct-link", "link-hop", "pcie-switch", "pcie-host", "cross-numa", "cross-socket", "unknown"]
@@ -62,7 +62,7 @@ class Path(Struct, frozen=True):
     gbps: float | None = None
     """What its narrowest link nominally carries in one direction."""
     assumed: bool = False
-    """The class is the usual meaning of the code, with no socket map to confirm it."""
+    """The input lacks what would confirm the class: a socket map, or which xGMI pairs are routed."""
     reverse_code: str | None = None
     """The better direction's code, where the two disagree."""
     p2p: bool | None = None
@@ -83,6 +83,9 @@ class Topology(Struct, frozen=True, dict=True):
     unobserved: tuple[str, ...] = ()
     """What no source told, of: direct-links, sockets, pcie-links, ports, acs, iommu."""
     findings: tuple[Problem, ...] = ()
+    dma: DmaSettings | None = None
+    acs_redirecting: tuple[str, ...] | None = None
+    """The addresses of the ports whose ACS sends peer-to-peer traffic upwards."""
 
     @cached_property
     def _paths(self) -> dict[tuple[str, str], Path]:

@@ -3,14 +3,24 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from topowatch.inventory import Port
-from topowatch.problem import signature_of
+from msgspec import structs
+
+from topowatch.inventory import DmaSettings, Port
+from topowatch.problem import Problem, signature_of
+from topowatch.text import counted
 from topowatch.topology import Device, Gpu, Nic, Path, Topology
+from topowatch.wire import Versions
 
 UNKNOWN, NONE = "unknown", "none"
 WIRING = "wiring"
 TIMES = "\N{MULTIPLICATION SIGN}"
 PATH_TRAITS = ("GPU-GPU paths", "GPU-NIC paths", "islands")
+_VERSION_NAMES = {
+    "bios": "BIOS",
+    "gpu_driver": "GPU driver",
+    "gpu_firmware": "GPU firmware",
+    "nic_firmware": "NIC firmware",
+}
 _REFINEMENTS = 3
 Traits = dict[str, str]
 
@@ -34,7 +44,8 @@ def traits_of(topology: Topology) -> Traits:
         "GPU-GPU paths": tally(path_text(path) for path in topology.paths if path.b in names),
         "GPU-NIC paths": tally(path_text(path) for path in topology.paths if path.b not in names),
         WIRING: f"pattern {_wiring(topology)[:6]}",
-        "faults": tally(fault.cause.split()[0] for fault in topology.findings),
+        **_settings(topology),
+        "faults": "; ".join(sorted(map(_fault_text, topology.findings))) or NONE,
         "not observed": ", ".join(topology.unobserved) or NONE,
     }
 
@@ -52,7 +63,7 @@ def gpu_traits(gpu: Gpu) -> Traits:
         "compute units": str(gpu.compute_units or UNKNOWN),
         "PCIe link": link_text(gpu),
         "direct links": UNKNOWN if gpu.links is None else str(gpu.links),
-        "state": ", ".join(state for state, holds in states.items() if holds) or ("listed" if gpu.listed else UNKNOWN),
+        "state": ", ".join(state for state, holds in states.items() if holds) or ("normal" if gpu.listed else UNKNOWN),
     }
 
 
@@ -76,7 +87,7 @@ def link_text(device: Device) -> str:
 
 def path_text(path: Path) -> str:
     details = [
-        path.links and f"{path.links} link{'s' * (path.links != 1)}",
+        path.links and counted(path.links, "link"),
         path.path_class == UNKNOWN and path.code,
         path.p2p is False and "no P2P",
     ]
@@ -95,6 +106,24 @@ def tally(values: Iterable[str]) -> str:
 
 def gib(mib: int) -> str:
     return f"{mib / 1024:,.0f} GiB"
+
+
+def version_traits(versions: Versions) -> dict[str, str | None]:
+    return {_VERSION_NAMES.get(name, name): version for name, version in structs.asdict(versions).items()}
+
+
+def _settings(topology: Topology) -> Traits:
+    dma, acs = topology.dma or DmaSettings(), topology.acs_redirecting
+    return {
+        "ACS redirection": UNKNOWN if acs is None else f"on at {counted(len(acs), 'port')}" if acs else "off",
+        "IOMMU": dma.iommu or UNKNOWN,
+        # A module and dma-buf do the same job.
+        "peer memory": {None: UNKNOWN, "none": "missing"}.get(dma.peer_memory, "available"),
+    }
+
+
+def _fault_text(fault: Problem) -> str:
+    return fault.summary.removeprefix(f"{', '.join(fault.devices)}: ")
 
 
 def _tallies(role: str, devices: Iterable[Traits], blank: Traits) -> Traits:

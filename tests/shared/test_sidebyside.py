@@ -47,6 +47,27 @@ def test_a_lost_gpu_is_one_device_row_though_the_others_are_renumbered():
     assert {name: cells for name, cells in rows.items() if name[3].isdigit()} == {"GPU2": ("present", "absent")}
 
 
+@pytest.mark.parametrize(
+    ("knobs", "name", "cells"),
+    [
+        ({"iommu": "off"}, "IOMMU", ("passthrough", "off")),
+        ({"peer_memory": "none"}, "peer memory", ("available", "missing")),
+        ({"acs": None}, "ACS redirection", ("off", "unknown")),
+    ],
+)
+def test_a_setting_is_a_row_whether_or_not_it_is_a_fault(knobs, name, cells):
+    assert differing(machine(acs=set()), machine(**{"acs": set(), **knobs}))[name] == cells
+
+
+def test_dma_buf_is_as_good_as_a_module():
+    assert not differing(machine(), machine(peer_memory="dma-buf"))
+
+
+def test_a_fault_is_told_in_words_with_no_device_name():
+    rows = differing(machine(), machine(widths={"gpu3": 8}))
+    assert rows["faults"] == ("none", "PCIe link trained to x8 where like devices have x16")
+
+
 def test_unknown_is_never_the_same():
     blind = machine(tool="absent")
     rows = {row.property: row.cells for row in side_by_side([blind, blind, machine()])}

@@ -84,17 +84,12 @@ def _print_devices(remote: Remote, listings: list[Listing]) -> None:
 
 
 def _totals(totals: Totals, groups: int) -> str:
-    def summed(text: str, what: str, unknown: int) -> str:
-        if unknown == totals.gpus:
-            return f"{what} unknown"
-        return f"{text} (without {counted(unknown, 'GPU')} that did not tell)" if unknown else text
-
     parts = [f"{counted(totals.nodes, 'node')} in {counted(groups, 'configuration')}", counted(totals.gpus, "GPU")]
-    if totals.gpus:
-        parts += [
-            summed(f"{gib(totals.memory_mib)} of GPU memory", "memory", totals.gpus_of_unknown_memory),
-            summed(
-                counted(totals.compute_units, "compute unit"), "compute units", totals.gpus_of_unknown_compute_units
-            ),
-        ]
+    sums = {
+        f"{gib(totals.memory_mib)} of GPU memory": totals.gpus - totals.gpus_of_unknown_memory,
+        counted(totals.compute_units, "compute unit"): totals.gpus - totals.gpus_of_unknown_compute_units,
+    }
+    for text, telling in sums.items():
+        if telling:
+            parts.append(text if telling == totals.gpus else f"{text} (known for {counted(telling, 'GPU')})")
     return f"Total: {', '.join(parts)}"

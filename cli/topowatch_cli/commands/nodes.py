@@ -4,14 +4,12 @@ import argparse
 from collections import Counter
 from typing import get_args
 
-from msgspec import structs
-
 from topowatch import api
 from topowatch.drift.watch import SeriesView
 from topowatch.hostlist import expand
-from topowatch.judge.report import VERSION_NAMES
 from topowatch.records import NodeSummary, Status
 from topowatch.text import counted
+from topowatch.traits import version_traits
 from topowatch_cli import times
 from topowatch_cli.finding_view import print_findings
 from topowatch_cli.output import STYLES, Styled, add_json_flag, print_fields, print_line, print_table, styled
@@ -101,7 +99,6 @@ def _print_detail(remote: Remote, detail: api.NodeDetail) -> None:
     print_line((remote.names.of(summary.node), "bold"), "  ", styled(summary.status))
     sockets = counted(summary.sockets, "socket") if summary.sockets else "sockets unknown"
     skipped = f"; the latest was skipped: {summary.probe_skipped}" if summary.probe_skipped else ""
-    versions = structs.asdict(detail.versions)
     silences = (f"{s.kind or 'all'} until {times.date(s.until)} by {s.by}: {s.reason}" for s in detail.silences)
     fields = {
         "id": summary.node,
@@ -110,10 +107,10 @@ def _print_detail(remote: Remote, detail: api.NodeDetail) -> None:
         "NICs": str(summary.nics),
         "CPUs": sockets,
         "not observed": ", ".join(summary.unobserved),
-        "last report": f"{times.ago(summary.last_report)}, and due every {summary.interval:g}s",
+        "last report": f"{times.ago(summary.last_report)}, and due every {summary.interval:g} s",
         "first report": times.date(summary.first_report),
         "last probe": (times.ago(summary.last_probe) if summary.last_probe else "never") + skipped,
-        **{VERSION_NAMES.get(name, name): version or "" for name, version in versions.items()},
+        **{name: version or "" for name, version in version_traits(detail.versions).items()},
         "silenced": remote.names.in_text("; ".join(silences)),
     }
     print_fields(fields)
@@ -123,8 +120,8 @@ def _print_detail(remote: Remote, detail: api.NodeDetail) -> None:
         print_line("No open findings.")
         print()
     if detail.series:
-        header = ["PROBE", "DEVICE", "LAST", "BASELINE", "COHORT", "UNIT", "MEASURED", "STATE"]
-        print_table(header, map(_series_cells, detail.series), right=(2, 3, 4))
+        header = ["PROBE", "DEVICE", "LAST", "BASELINE", "COHORT", "UNIT", "OF-EXPECTED", "MEASURED", "STATE"]
+        print_table(header, map(_series_cells, detail.series), right=(2, 3, 4, 6))
 
 
 def _series_cells(series: SeriesView) -> list[str | Styled]:
@@ -134,4 +131,5 @@ def _series_cells(series: SeriesView) -> list[str | Styled]:
     state = (
         (f"alarm: {series.alarm}", STYLES["warning"]) if series.alarm else "learning" if series.learning else "no alarm"
     )
-    return [series.probe, series.device or "-", *figures, UNITS[series.unit], times.ago(series.time), state]
+    probe, share = series.probe + " to other nodes" * series.node_to_node, f"{series.ratio:.0%}"
+    return [probe, series.device or "-", *figures, UNITS[series.unit], share, times.ago(series.time), state]

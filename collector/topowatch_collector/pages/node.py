@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from markupsafe import Markup
-from msgspec import Meta, Struct, structs
+from msgspec import Meta, Struct
 
 from topowatch.api import HistoryQuery, Period
 from topowatch.compare.diff import changes_between
@@ -12,6 +12,7 @@ from topowatch.drawing.picture import draw
 from topowatch.drift.state import DAY
 from topowatch.judge.state import NodeState
 from topowatch.topology import Topology
+from topowatch.traits import version_traits
 from topowatch_collector import queries
 from topowatch_collector.pages import charts, matrix
 from topowatch_collector.pages.causes import together
@@ -35,7 +36,7 @@ def context(site: Site, node: str, query: View) -> dict[str, object]:
     return {
         "node": detail.summary,
         "machine": state.machine,
-        "versions": structs.asdict(detail.versions),
+        "versions": version_traits(detail.versions),
         "findings": detail.findings,
         "causes": together(detail.findings),
         "silences": [silence for silence in detail.silences if silence.until > now],

@@ -42,10 +42,6 @@ def link(path: str, **query: object) -> str:
     return f"{path}?{urlencode(given, doseq=True)}" if given else path
 
 
-def version_label(field: str) -> str:
-    return " ".join(word.upper() if word in ("bios", "gpu", "nic") else word for word in field.split("_"))
-
-
 def _duration(seconds: float) -> str:
     unit = next((unit for unit, size in _UNITS.items() if seconds >= 2 * size), "second")
     return counted(int(max(seconds, 0) / _UNITS.get(unit, 1)), unit)
@@ -72,6 +68,5 @@ _TEMPLATES.filters |= {
     "thousands": "{:,.0f}".format,
     "figure": figure,
     "prose": _prose,
-    "label": version_label,
 }
 _TEMPLATES.globals |= {"link": link, "assets": digest(b"".join(_CONTENTS.values()))[:12]}

@@ -122,7 +122,7 @@ def test_bad_requests_get_a_page_that_names_the_cause(admin):
 
 def test_the_node_page_charts_each_probe(collector, admin):
     collector.report("gpu001", FAULTY, probes=ProbeRound((Sample("ib-write", 371.0, device="mlx5_3", port=1),)))
-    assert "mlx5_3 ib-write 371 Gb/s still learning its baseline" in text_of(admin.get(NODE_PAGE))
+    assert "mlx5_3 ib-write 371 Gb/s 100% of expected, still learning" in text_of(admin.get(NODE_PAGE))
 
 
 def test_a_chart_of_many_results_is_small_and_keeps_a_single_dip():
