@@ -28,6 +28,10 @@ class Output(NamedTuple):
     stdout: str
     stderr: str
 
+    @property
+    def text(self) -> str:
+        return f"{self.stdout}\n{self.stderr}"
+
 
 class ToolError(TopowatchError):
     """A tool gave nothing. Only `cause` and `exit_status` may leave the node: its text can name other hosts."""

@@ -136,6 +136,40 @@ def test_exit_status_15_is_a_lost_gpu(bench):
     assert observe(bench.host).failures == (Failure("nvidia-smi", "gpu-lost", 15),)
 
 
+ROW = "{0}, 00000000:{1}, NVIDIA H100, 81559, 570.1, 96.0, {2}, {2}, 5, Disabled, Completed, Success\n"
+NEEDS_RESET = ROW.format(0, address("gpu0")[5:], "P0") + ROW.format(1, address("gpu1")[5:], "[GPU requires reset]")
+
+
+@pytest.mark.parametrize(
+    ("said", "status", "device"),
+    [
+        (NEEDS_RESET, 0, address("gpu1")),
+        ("Unable to determine the device handle for GPU1: Unknown Error\n", 255, None),
+        ("Unable to determine the device handle for GPU0: Unknown Error\nNo devices were found\n", 6, None),
+    ],
+)
+def test_a_gpu_that_cannot_be_used_is_lost_also_inside_a_container(bench, said, status, device):
+    node = bench.write()
+    node.put({"proc/self/cgroup": "0::/"})
+    node.tools.answer("nvidia-smi", "--query-gpu*", said, status)
+    assert observe(bench.host).failures == (Failure("nvidia-smi", "gpu-lost", status, device),)
+
+
+def test_an_excluded_gpu_that_needs_a_reset_spares_the_others(bench):
+    bench.write(missing=set(GPUS[2:])).tools.answer("nvidia-smi", "--query-gpu*", NEEDS_RESET)
+    seen = observe(replace(bench.host, exclude=(address("gpu1"),)))
+    assert (seen.failures, [gpu.name for gpu in seen.inventory.listings[0].gpus]) == ((), ["GPU0"])
+
+
+@pytest.mark.parametrize(
+    ("knobs", "failures"), [({"job_gpus": set()}, ()), ({}, (Failure("amd-smi", "no-driver", 255),))]
+)
+def test_amd_smi_may_find_no_gpu_only_in_a_job(bench, knobs, failures):
+    said = "ERROR:root:Unable to detect any GPU devices, check amdgpu version and module status\n"
+    bench.write(vendor="amd", **knobs).tools.answer("amd-smi", "topology", "", 255, stderr=said)
+    assert observe(bench.host).failures == failures
+
+
 def test_a_hang_costs_one_deadline(bench):
     class Impatient(Runner):
         def run(self, argv, **options):

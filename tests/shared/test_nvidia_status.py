@@ -33,6 +33,7 @@ def test_p2p_keeps_both_directions_and_unknown():
     [
         ("Completed, Success, 97, P0, 4", "ready", 16),
         ("Completed, Timeout, 97, P8, 1", "failed", None),
+        ("Completed, [Unknown Error], 3, P0, 1", None, None),
         ("In Progress, N/A, 3, P0, 1", "pending", None),
         ("[N/A], [N/A], [N/A], P0, 5", None, None),
     ],

@@ -10,7 +10,7 @@ from topowatch_agent.runner import ToolError
 from topowatch_agent.sources.gpus import as_inventory, may_hide_gpus, worth_asking
 from topowatch_agent.sources.observation import Observation
 
-_NO_DRIVER = r"(?i)drivers? not (initialized|loaded)|amdgpu not found"
+_NO_DRIVER = r"(?i)drivers? not (initialized|loaded)|amdgpu not found|unable to detect any GPU"
 
 
 def read_amd_smi(host: Host, known: Inventory) -> Observation:
@@ -34,7 +34,7 @@ def _run(host: Host, known: Inventory, tool: str, *arguments: str) -> str | None
     if not worth_asking(host, known, tool, "amd"):
         return None
     output = host.runner.run([tool, *arguments], accept=None)
-    if re.search(_NO_DRIVER, output.stdout + output.stderr):
+    if re.search(_NO_DRIVER, output.text):
         if known.pci is None or (may_hide_gpus(host) and (host.root / "sys/module/amdgpu").is_dir()):
             return None
         raise ToolError("no-driver", output.status, tool=tool, output=output)

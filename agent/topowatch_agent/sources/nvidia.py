@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from topowatch.errors import InputError, TopowatchError
 from topowatch.formats.nvidia_nvlink import parse_nvlinks
 from topowatch.formats.nvidia_p2p import parse_p2p
-from topowatch.formats.nvidia_query import QueriedGpu, lost_gpus, parse_query
+from topowatch.formats.nvidia_query import QueriedGpu, lost_gpus, parse_query, tells_of_lost_gpu
 from topowatch.formats.nvidia_topo import parse_listing
 from topowatch.formats.sysfs.bus import matches
 from topowatch.formats.sysfs.files import just_booted
@@ -38,7 +38,7 @@ def read(host: Host, known: Inventory) -> Observation:
     try:
         rows = _query(host)
     except ToolError as error:
-        given_none = error.exit_status == NOT_FOUND and may_hide_gpus(host)
+        given_none = error.exit_status == NOT_FOUND and error.cause != "gpu-lost" and may_hide_gpus(host)
         if given_none or (error.cause == "no-driver" and known.pci is None):
             return Observation()
         return Observation(failures=_failures(TOOL, error))
@@ -56,11 +56,12 @@ def read(host: Host, known: Inventory) -> Observation:
 def _run(host: Host, *arguments: str) -> str:
     """Newer drivers report a lost GPU between the others' rows, and may exit 0."""
     output = host.runner.run([TOOL, *arguments], accept=None)
-    lost = lost_gpus(f"{output.stdout}\n{output.stderr}")
-    if lost and all(matches(address, host.exclude) for address in lost):
-        raise ToolError("exit-status", output.status, tool=TOOL, output=output)
-    if lost or output.status:
-        cause = "gpu-lost" if lost else CAUSES.get(output.status, "exit-status")
+    lost = lost_gpus(output.text)
+    excused = bool(lost) and all(matches(address, host.exclude) for address in lost)
+    if tells_of_lost_gpu(output.text) and not excused:
+        raise ToolError("gpu-lost", output.status, tool=TOOL, output=output)
+    if output.status:
+        cause = "exit-status" if excused else CAUSES.get(output.status, "exit-status")
         raise ToolError(cause, output.status, tool=TOOL, output=output)
     return output.stdout
 
@@ -68,7 +69,7 @@ def _run(host: Host, *arguments: str) -> str:
 def _failures(source: str, error: TopowatchError) -> tuple[Failure, ...]:
     failure = failure_of(source, error)
     output = error.output if isinstance(error, ToolError) and error.cause == "gpu-lost" else None
-    lost = lost_gpus(f"{output.stdout}\n{output.stderr}") if output else []
+    lost = lost_gpus(output.text) if output else []
     return tuple(replace(failure, device=address) for address in lost) or (failure,)
 
 

@@ -13,6 +13,7 @@ from topowatch.text import plain
 _SPEEDS = {1: 2.5, 2: 5.0, 3: 8.0, 4: 16.0, 5: 32.0, 6: 64.0}
 _WORKING_PERCENT = 50
 _WORKING_STATES = ("P0", "P1", "P2")
+_LOST = re.compile(r"determine the device handle for (?:GPU|gpu) ?[0-9A-Fa-f]+:|GPU is lost|GPU requires reset")
 
 
 class QueriedGpu(NamedTuple):
@@ -40,9 +41,14 @@ def parse_query(text: str, fields: Sequence[str]) -> list[QueriedGpu]:
     return gpus
 
 
+def tells_of_lost_gpu(text: str) -> bool:
+    """Whether nvidia-smi says that it cannot reach or use a GPU. A reset is asked for only in the cells of its row."""
+    return bool(_LOST.search(text))
+
+
 def lost_gpus(text: str) -> list[str]:
-    """The addresses of the GPUs that nvidia-smi says it cannot reach."""
-    lines = (line for line in text.splitlines() if re.search("determine the device handle|GPU is lost", line))
+    """The addresses of such GPUs, where it gives them."""
+    lines = filter(tells_of_lost_gpu, text.splitlines())
     spelled = (re.search(r"[0-9A-Fa-f]{4,8}:[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}\.[0-7]", line) for line in lines)
     return sorted({address for found in spelled if found and (address := pci_address(found[0]))})
 
@@ -54,12 +60,12 @@ def _gpu(row: dict[str, str]) -> ListedGpu:
         model=row.get("name"),
         memory_mib=whole_number(row.get("memory.total")),
         partitioned=row.get("mig.mode.current") == "Enabled",
-        fabric=_fabric(row.get("fabric.state"), row.get("fabric.status", "Success")),
+        fabric=_fabric(row.get("fabric.state"), row.get("fabric.status")),
     )
 
 
-def _fabric(state: str | None, status: str) -> Literal["ready", "pending", "failed"] | None:
-    if state == "Completed":
+def _fabric(state: str | None, status: str | None) -> Literal["ready", "pending", "failed"] | None:
+    if state == "Completed" and status:
         return "ready" if "success" in status.lower() else "failed"
     return "pending" if state in ("In Progress", "Not Started") else None
 
