@@ -1,16 +1,15 @@
-import os
 import shutil
 
 import msgspec
 import pytest
 
-from support.machine_tree import put
+from support.machine_tree import link, put
 from support.placement import address, amd_driver, inventory, process, slurm_cgroup
 from support.standins import StandIns
-from topowatch.inventory import Inventory, PciTree
+from topowatch.inventory import Inventory, PciFunction, PciTree
 from topowatch.wire import GpuUser, Job
 from topowatch_agent.host import Host
-from topowatch_agent.jobs import Processes, observe_jobs
+from topowatch_agent.jobs import Holder, Processes, gpu_holders, observe_jobs
 from topowatch_agent.runner import Runner
 
 NODE = inventory()
@@ -73,12 +72,35 @@ def test_hidden_processes_have_no_cpus_and_are_not_taken_for_one_job(root):
     assert jobs == tuple(Job(None, None, (user(None, gpu),)) for gpu in (0, 4, 7))
 
 
-def test_only_root_sees_that_a_mig_gpu_is_idle(root, monkeypatch):
-    node = inventory(gpu2={"partitioned": True})
-    monkeypatch.setattr(os, "geteuid", lambda: 0)
-    assert observed(root, [], node) == ()
-    monkeypatch.setattr(os, "geteuid", lambda: 900)
-    assert observed(root, [], node) == (Job(None, None, (user(None, 2),)),)
+def test_a_mig_gpu_is_seen_to_be_idle_only_by_who_is_told_its_memory(root):
+    assert observed(root, [], inventory(gpu2={"partitioned": True, "memory_mib": 81559})) == ()
+    assert observed(root, [], inventory(gpu2={"partitioned": True})) == (Job(None, None, (user(None, 2),)),)
+
+
+def test_a_tool_that_is_shown_only_some_gpus_does_not_tell_that_the_node_is_idle(root):
+    listing = msgspec.structs.replace(NODE.listings[0], complete=False)
+    assert observed(root, [], Inventory(listings=(listing,))) is None
+
+
+def one_gpu(pci_id):
+    return Inventory(pci=PciTree((PciFunction(address(0), "gpu", 0, id=pci_id),)))
+
+
+@pytest.mark.parametrize(("driver", "jobs"), [("nouveau", ()), ("nvidia", None)])
+def test_a_card_that_only_drives_a_screen_needs_no_vendors_tool(root, driver, jobs):
+    link(root / "sys/bus/pci/devices" / address(0) / "driver", root / "sys/bus/pci/drivers" / driver)
+    assert observed(root, node=one_gpu("10de:128b")) == jobs
+
+
+def test_an_intel_gpu_is_held_by_its_drivers_clients_whose_placement_stays_unknown(root):
+    host, node = Host(root, Runner(30)), one_gpu("8086:0bd6")
+    assert gpu_holders(host, node) is None
+    clients = root / "sys/bus/pci/devices" / address(0) / "drm/card1/clients"
+    process(root, 50, name="xpumd")
+    put(clients, {"0/pid": 50, "1/pid": "<77>"})
+    assert (gpu_holders(host, node), observe_jobs(host, node)) == ([], ())
+    put(clients, {"2/pid": 100})
+    assert (gpu_holders(host, node), observe_jobs(host, node)) == ([Holder(100, frozenset([address(0)]))], None)
 
 
 @pytest.mark.parametrize("answer", [None, "Unknown Error\n"])

@@ -10,6 +10,7 @@ from topowatch.wire import GpuUser, Job
 from topowatch_agent.host import Host
 from topowatch_agent.jobs.holders import Holder, gpu_holders
 from topowatch_agent.jobs.processes import Processes
+from topowatch_agent.sources.gpus import gpus_on_bus
 
 MAX_ENTRIES = 512
 """What a report holds, of jobs and of each job's users."""
@@ -20,7 +21,8 @@ _MPS_SERVER = "nvidia-cuda-mps"
 def observe_jobs(host: Host, inventory: Inventory) -> tuple[Job, ...] | None:
     """None where it cannot be seen who holds the GPUs."""
     holders = gpu_holders(host, inventory)
-    if holders is None:
+    # Intel's driver tells who has opened a GPU, which need not be who uses it.
+    if holders is None or any(holder.gpus & gpus_on_bus(inventory, "intel") for holder in holders):
         return None
     processes = Processes(host.root)
     users: dict[Owner | Holder | int, set[GpuUser]] = defaultdict(set)
