@@ -63,6 +63,12 @@ def test_a_low_memlock_limit_does_not_hold_for_root_outside_a_container(doctor, 
     assert doctor(grant)[1]["memlock"]["status"] == status
 
 
+def test_a_port_without_counters_is_named_as_what_keeps_the_probes_from_running(doctor):
+    counter = {"sys/class/infiniband/mlx5_2/ports/1/counters/port_rcv_data": "N/A (no PMA)"}
+    check = doctor(lambda node: node.put(counter))[1]["traffic"]
+    assert (check["status"], check["detail"][:13]) == ("warning", "mlx5_2 port 1")
+
+
 def test_a_broken_source_fails(doctor):
     status, checks = doctor(tool="no-driver")
     assert (status, having("failed", checks)) == (1, {"nvidia-smi"})

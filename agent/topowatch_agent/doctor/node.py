@@ -5,6 +5,7 @@ import re
 import resource
 from collections.abc import Iterator
 
+from topowatch.errors import InputError
 from topowatch.formats.sysfs.files import attribute
 from topowatch.inventory import Inventory, Vendor
 from topowatch.text import counted
@@ -16,6 +17,7 @@ from topowatch_agent.doctor.check import Check
 from topowatch_agent.host import Host
 from topowatch_agent.jobs import Processes, gpu_holders
 from topowatch_agent.probes.bench import Bench
+from topowatch_agent.probes.traffic import Traffic
 from topowatch_agent.sources import observe
 from topowatch_agent.sources.gpus import gpus_on_bus
 
@@ -23,11 +25,11 @@ MEMLOCK_MIB = 64
 CAP_IPC_LOCK = 14
 _VENDOR_TOOLS: dict[Vendor, str] = {"nvidia": "nvidia-smi", "amd": "amd-smi or rocm-smi", "intel": "xpu-smi"}
 _REMEDIES: dict[Cause, str] = {
-    "timeout": "Run it by hand. If it is only slow, raise tool_timeout_seconds; if it hangs, look in dmesg.",
+    "timeout": "Run it by hand. If slow, start nvidia-persistenced or raise tool_timeout_seconds; else see dmesg.",
     "stuck": "An earlier call will not die, which takes a reset of the device or a reboot.",
     "not-permitted": "Let the agent's user run the tool, and open its files and devices.",
-    "no-driver": "Load the GPU driver, in the version of its tools.",
-    "gpu-lost": "A GPU has fallen off the bus; look in dmesg.",
+    "no-driver": "Load the GPU driver, in the version of its tools. For NVIDIA, start nvidia-persistenced too.",
+    "gpu-lost": "A GPU has fallen off the bus, or needs a reset; look in dmesg.",
 }
 
 
@@ -44,6 +46,7 @@ def check_node(config: AgentConfig) -> Iterator[Check]:
     yield from _probes(bench)
     if bench.rails:
         yield _memlock(host)
+        yield _traffic(bench)
     yield _processes(host, inventory)
 
 
@@ -123,12 +126,22 @@ def _memlock(host: Host) -> Check:
     return Check("memlock", "warning", f"{limit // 1024:,} KiB in this shell, and probes may need more", remedy)
 
 
+def _traffic(bench: Bench) -> Check:
+    try:
+        Traffic(bench.host.root, bench.rails)
+    except InputError as error:
+        return Check(
+            "traffic", "warning", f"{error}, so no probe runs", "If no job uses it, add it to exclude_devices."
+        )
+    return Check("traffic", "ok", "the counters of every active port can be read")
+
+
 def _processes(host: Host, inventory: Inventory) -> Check:
     if Processes(host.root).slurm_jobs() is None:
         remedy = "Put the agent in the group of /proc's gid= option, and leave ProtectProc out of its unit."
         return Check("processes", "warning", "other users' are hidden, so no probe runs", remedy)
     holders = gpu_holders(host, inventory)
     if holders is None or any(holder.pid is None for holder in holders):
-        remedy = "It takes the vendor's tool, the host's PID namespace and, under MIG, root. Intel GPUs do not tell."
+        remedy = "It takes the host's PID namespace, and nvidia-smi with every GPU, AMD's KFD or Intel's own i915."
         return Check("processes", "warning", "who holds the GPUs cannot be seen, so no probe runs", remedy)
     return Check("processes", "ok", "jobs and the holders of GPUs can be seen")

@@ -11,7 +11,7 @@ from topowatch.wire import Sample
 from topowatch_agent.host import Host
 from topowatch_agent.probes import PROBES
 from topowatch_agent.probes.config import ProbeConfig
-from topowatch_agent.probes.rails import Rail, list_rails
+from topowatch_agent.probes.rails import Rail, data_rails, list_rails
 from topowatch_agent.runner import ToolError
 
 EVERY_GPU: Mapping[str, str | None] = {
@@ -46,7 +46,7 @@ class Bench:
         self.host, self.inventory, self.config = host, inventory, config
         self.topology = classify(inventory, judge=False)
         self.tree = Tree(inventory.pci)
-        self.rails = list_rails(self.topology)
+        self.rails = data_rails(host.root, list_rails(self.topology))
         self._usage: dict[str, str] = {}
 
     def plan(self, names: Iterable[str]) -> list[Run]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from topowatch.fields import address_order
+from topowatch.formats.sysfs.files import attribute, entries
 from topowatch.inventory import PcieLink, PciFunction, Port
 from topowatch.pcitree import link_gbps
 from topowatch.topology import Nic, Topology
@@ -38,6 +39,13 @@ def list_rails(topology: Topology) -> list[Rail]:
     """Those that are down too, so that the others keep their place. Slots count in address order."""
     nics = sorted(topology.nics, key=lambda nic: address_order(nic.pci or ""))
     return [Rail(nic, port) for nic in nics for port in nic.ports]
+
+
+def data_rails(root: Path, rails: Iterable[Rail]) -> list[Rail]:
+    """Without the devices that only manage a multi-plane adapter's planes, such as `smi0`: those have no verbs."""
+    folder = root / "sys/class/infiniband_verbs"
+    with_verbs = set(filter(None, (attribute(folder / name, "ibdev") for name in entries(folder))))
+    return [rail for rail in rails if not with_verbs or rail.nic.name in with_verbs or rail.port.layer == "slingshot"]
 
 
 def pcie_nominal(functions: Iterable[PciFunction]) -> float | None:

@@ -11,7 +11,8 @@ TOOL = "rocm-bandwidth-test"
 
 
 def plan(name: str, bench: Bench) -> Iterator[Run]:
-    if whole_gpus(bench, "amd") and bench.installed(TOOL):
+    # ROCm 7 gives the name to another program: a set of plugins around TransferBench, with other options.
+    if whole_gpus(bench, "amd") and bench.installed(TOOL) and "plugin" not in bench.usage(TOOL):
         order = [gpu.pci for gpu in amd_gpus(str(bench.host.root))]
         yield Run(
             probe=name,

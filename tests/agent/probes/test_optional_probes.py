@@ -128,6 +128,21 @@ def test_rocm_bandwidth_test_goes_by_printed_addresses_and_the_nearest_memory(no
     }
 
 
+def test_the_rocm_bandwidth_test_that_is_made_of_plugins_is_left_out(node):
+    probed = node(vendor="amd")
+    probed.tools.answer("rocm-bandwidth-test", "*", "The following argument was not expected: -a\n", 109)
+    probed.tools.answer("rocm-bandwidth-test", "--help", "Subcommands:\n  plugin  Plugin subcommand\n  run\n")
+    assert probed.probe(run=("rocm-bandwidth",)).skipped == "nothing-to-probe"
+
+
+def test_a_device_that_only_manages_the_subnet_is_neither_probed_nor_watched(node):
+    probed = node(rates={"nic2": 0, "nic3": 0})
+    probed.put({"sys/class/infiniband_verbs/uverbs0/ibdev": "mlx5_0"})
+    probed.count("mlx5_1", "N/A (no PMA)")
+    found = probed.probe()
+    assert ([sample.device for sample in found.samples], found.failures, found.skipped) == (["mlx5_0"], (), None)
+
+
 def test_slingshot_adapters_are_probed_with_their_own_tools(node):
     probed = node(driverless={"nic0"})
     function = probed.node.function("nic0").resolve()
