@@ -1,6 +1,7 @@
 import asyncio
 import socket
 from contextlib import ExitStack, closing, suppress
+from unittest import mock
 
 import httpx
 import pytest
@@ -11,7 +12,10 @@ from support.collectors import eventually, two_gpus
 from support.outsized import address, outsized
 from support.stepped_site import SteppedSite, node
 from topowatch.classify import classify
+from topowatch.compare import relabel
 from topowatch.compare.cache import SheetCaches
+from topowatch.compare.diff import changes_between
+from topowatch.compare.extract import sheet_of
 from topowatch.compare.sheet import Contents, Sheet
 from topowatch.drift.watch import MAX_SERIES
 from topowatch.errors import InputError
@@ -89,6 +93,16 @@ def test_a_costly_batch_is_refused_whole_but_a_single_report_never(site, monkeyp
     with pytest.raises(InputError, match="fewer reports"):
         site.send(replace(first, reports=first.reports + second.reports))
     assert [site.send(batch).reports for batch in (first, second)] == [1, 1]
+
+
+def test_one_odd_gpu_among_like_ones_is_matched_without_a_search():
+    healthy = outsized(8, 0)
+    *others, last = healthy.pci.functions
+    odd = replace(healthy, pci=replace(healthy.pci, functions=(*others, replace(last, numa=1))))
+    before, after = (sheet_of(seen, classify(seen)) for seen in (healthy, odd))
+    with mock.patch.object(relabel, "_clashes", wraps=relabel._clashes) as tries:
+        assert [change.property for change in changes_between(before, relabel.aligned(before, after))] == ["numa"]
+    assert tries.call_count <= 8 * 8
 
 
 def test_a_sheet_cache_lets_go_once_it_holds_too_much():

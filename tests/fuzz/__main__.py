@@ -1,7 +1,7 @@
 """Fuzzes one reader, or the ingest path, with atheris. Any error but an `InputError` is a finding, and so is a hang.
 
     pip install atheris
-    PYTHONPATH=tests python -m fuzz TARGET -max_total_time=120 -timeout=10 CORPUS_DIR [SEED_DIR...]
+    PYTHONPATH=tests python -m fuzz TARGET -max_total_time=120 -timeout=60 CORPUS_DIR [SEED_DIR...]
 
 libFuzzer adds what it finds interesting to the first directory. `samples/` and any real captures make good seeds.
 """

@@ -74,7 +74,10 @@ def _match_gpus(reference: Sheet, sheet: Sheet) -> dict[str, str]:
     alone = _costs(reference, sheet, slots, places)
     if len(slots) == len(places):
         _add_row_costs(alone, _rows(sheet, slots), _rows(reference, places))
-    slots.sort(key=lambda slot: min(alone[slot, place] for place in places))
+    least = {slot: min(alone[slot, place] for place in places) for slot in slots}
+    slots.sort(key=least.__getitem__)
+    # Without what the rest must cost anyway, one odd GPU would have every order of the like ones tried.
+    rest = [sum(least[slot] for slot in slots[index + 1 :]) for index in range(len(slots))]
     best: dict[str, str] = {}
     best_cost, spent = float("inf"), 0
 
@@ -87,7 +90,7 @@ def _match_gpus(reference: Sheet, sheet: Sheet) -> dict[str, str]:
         spent += len(free) * (len(matched) + 1)
         options = sorted((alone[slot, p] + _FACT * _clashes(reference, sheet, matched, slot, p), p) for p in free)
         for extra, place in options:
-            if best and (spent > SEARCH_BUDGET or (cost + extra) // _FACT >= best_cost // _FACT):
+            if best and (spent > SEARCH_BUDGET or (cost + extra + rest[len(matched)]) // _FACT >= best_cost // _FACT):
                 return
             extend(matched | {slot: place}, cost + extra)
 
