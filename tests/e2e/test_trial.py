@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -60,6 +61,17 @@ def test_up_shows_this_machine_and_stops_its_agent_too(tmp_path, stop):
         assert node.sockets == (len(real.processors.sockets) if real.processors else None)
         assert node.cohort in trial.paste()
         assert_stops_cleanly(trial, stop)
+
+
+def test_ups_agent_does_not_outlive_a_kill(tmp_path):
+    with running(tmp_path, "up") as trial:
+        trial.process.kill()
+        try:
+            # The agent holds the output's pipe open for as long as it runs.
+            assert trial.process.communicate(timeout=60)[0] == ""
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(trial.process.pid, signal.SIGKILL)
 
 
 def test_up_keeps_its_node_from_one_start_to_the_next(tmp_path):

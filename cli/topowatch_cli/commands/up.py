@@ -1,13 +1,16 @@
 """Run a collector on loopback and this machine's agent together, for a trial."""
 
 import argparse
+import ctypes
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from topowatch.api import Nodes
@@ -25,6 +28,7 @@ from topowatch_collector.tokens import token_file
 
 EXAMPLE = "topowatch up"
 TOUR = ("nodes", "findings", "topo")
+PR_SET_PDEATHSIG = 1
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -72,8 +76,9 @@ def _configure_agent(url: str, state_dir: Path) -> Path:
 @contextmanager
 def _agent(config: Path) -> Iterator["subprocess.Popen[bytes]"]:
     command = [sys.executable, "-m", "topowatch_cli", "agent", "run", "--config", str(config)]
+    end_with_parent = partial(ctypes.CDLL(None).prctl, PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGTERM))
     # `-m` would import from the working directory.
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL, cwd="/") as agent:
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, cwd="/", preexec_fn=end_with_parent) as agent:
         try:
             yield agent
         finally:
