@@ -170,6 +170,14 @@ def test_amd_smi_may_find_no_gpu_only_in_a_job(bench, knobs, failures):
     assert observe(bench.host).failures == failures
 
 
+def test_amd_smi_may_refuse_a_user_outside_its_groups_and_kfd_still_lists_the_gpus(bench):
+    said = "RuntimeError: User is missing the following required groups: render, video\n"
+    bench.write(vendor="amd").tools.answer("amd-smi", "topology", "", 1, stderr=said)
+    seen = observe(bench.host)
+    assert seen.failures == (Failure("amd-smi", "not-permitted", 1),)
+    assert [(listing.tool, len(listing.gpus)) for listing in seen.inventory.listings] == [("kfd", 8)]
+
+
 def test_a_hang_costs_one_deadline(bench):
     class Impatient(Runner):
         def run(self, argv, **options):

@@ -27,7 +27,7 @@ _VENDOR_TOOLS: dict[Vendor, str] = {"nvidia": "nvidia-smi", "amd": "amd-smi or r
 _REMEDIES: dict[Cause, str] = {
     "timeout": "Run it by hand. If slow, start nvidia-persistenced or raise tool_timeout_seconds; else see dmesg.",
     "stuck": "An earlier call will not die, which takes a reset of the device or a reboot.",
-    "not-permitted": "Let the agent's user run the tool, and open its files and devices.",
+    "not-permitted": "Let the agent's user run the tool, and open its devices: for AMD, add it to render and video.",
     "no-driver": "Load the GPU driver, in the version of its tools. For NVIDIA, start nvidia-persistenced too.",
     "gpu-lost": "A GPU has fallen off the bus, or needs a reset; look in dmesg.",
 }

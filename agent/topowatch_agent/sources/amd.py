@@ -5,12 +5,15 @@ import re
 from topowatch.errors import InputError
 from topowatch.formats import amdsmi_topo, rocm_topo
 from topowatch.inventory import Inventory
+from topowatch.wire import Cause
 from topowatch_agent.host import Host
 from topowatch_agent.runner import ToolError
 from topowatch_agent.sources.gpus import as_inventory, may_hide_gpus, worth_asking
 from topowatch_agent.sources.observation import Observation
 
 _NO_DRIVER = r"(?i)drivers? not (initialized|loaded)|amdgpu not found|unable to detect any GPU"
+_NOT_IN_GROUPS = "missing the following required groups"
+"""Fatal in ROCm 7.0, and a warning before."""
 
 
 def read_amd_smi(host: Host, known: Inventory) -> Observation:
@@ -39,5 +42,6 @@ def _run(host: Host, known: Inventory, tool: str, *arguments: str) -> str | None
             return None
         raise ToolError("no-driver", output.status, tool=tool, output=output)
     if output.status:
-        raise ToolError("exit-status", output.status, tool=tool, output=output)
+        cause: Cause = "not-permitted" if _NOT_IN_GROUPS in output.text else "exit-status"
+        raise ToolError(cause, output.status, tool=tool, output=output)
     return output.stdout
