@@ -7,9 +7,10 @@ import os
 import signal
 import time
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
+
+from topowatch.formats.sysfs.files import boot_id
 
 _NOBODY = "nobody"
 _ORPHAN_SECONDS = 0.5
@@ -83,14 +84,7 @@ def _identity(pid: int) -> str | None:
     state, threads, started = fields[0], int(fields[17]), int(fields[19])
     if state == b"Z" and threads <= 1:
         return None
-    return f"{pid}-{started}-{_boot()}"
-
-
-@cache
-def _boot() -> str:
-    with suppress(OSError):
-        return Path("/proc/sys/kernel/random/boot_id").read_text()[:8]
-    return ""
+    return f"{pid}-{started}-{boot_id('/')}"
 
 
 def _pid(identity: str) -> int:

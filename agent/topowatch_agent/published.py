@@ -8,7 +8,7 @@ import time
 
 import msgspec
 
-from topowatch.formats.sysfs.files import attribute
+from topowatch.formats.sysfs.files import boot_id
 from topowatch.inventory import Inventory
 
 FILE_NAME = "inventory.json"
@@ -35,7 +35,7 @@ def publish(inventory: Inventory, directory: "str | os.PathLike[str] | None" = N
     if not folder.is_dir():
         folder.mkdir(parents=True, exist_ok=True)
         folder.chmod(0o755)
-    write_atomically(folder / FILE_NAME, msgspec.json.encode(_Published(_boot_id(), inventory)), mode=0o644)
+    write_atomically(folder / FILE_NAME, msgspec.json.encode(_Published(boot_id("/"), inventory)), mode=0o644)
 
 
 def read_published(directory: "str | os.PathLike[str] | None" = None) -> Inventory | None:
@@ -46,8 +46,4 @@ def read_published(directory: "str | os.PathLike[str] | None" = None) -> Invento
             published = msgspec.json.decode(file.read(), type=_Published)
     except (OSError, msgspec.DecodeError):
         return None
-    return published.inventory if abs(age) <= MAX_AGE_SECONDS and published.boot == _boot_id() else None
-
-
-def _boot_id() -> str | None:
-    return attribute("/proc/sys/kernel/random", "boot_id")
+    return published.inventory if abs(age) <= MAX_AGE_SECONDS and published.boot == boot_id("/") else None

@@ -28,7 +28,7 @@ def test_a_dead_agents_file_is_ignored(tmp_path):
 
 def test_an_earlier_boots_file_is_ignored(tmp_path, monkeypatch):
     publish(NODE, tmp_path)
-    monkeypatch.setattr(published, "_boot_id", lambda: "another")
+    monkeypatch.setattr(published, "boot_id", lambda root: "another")
     assert read_published(tmp_path) is None
 
 

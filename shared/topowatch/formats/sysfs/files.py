@@ -16,7 +16,7 @@ def attribute(folder: Path | str, name: str) -> str | None:
     # A cycle reads thousands of these, and a text file object costs several times as much as the read.
     try:
         with open(f"{folder}/{name}", "rb", buffering=0) as file:
-            return file.read().decode(errors="replace").strip()
+            return file.read().decode(errors="replace").rstrip("\0").strip()
     except OSError:
         return None
 
@@ -56,7 +56,7 @@ def link_name(folder: Path | str, name: str) -> str | None:
         return None
 
 
-def boot_id(root: Path) -> str | None:
+def boot_id(root: Path | str) -> str | None:
     return attribute(root, "proc/sys/kernel/random/boot_id")
 
 
