@@ -20,8 +20,8 @@ from topowatch_collector.store import history, placements, samples, schema
 
 NORM_SAMPLE = 300
 """How many of a cohort's nodes its bandwidth statistics are taken from."""
-NORM_RENEWALS = 4
-"""How often those are renewed while each of its nodes is probed once."""
+SMALL_COHORT = 5
+"""Those are renewed about once in each round of probes, and in a cohort this small with every result."""
 NORM_BYTES = 128 * 2**20
 """A cohort whose distinct baselines take more memory than this gets its norm from some of its nodes."""
 SECONDS_PER_NODE_READ = 0.1
@@ -98,7 +98,7 @@ class FleetPass:
                 site.amend_cohort(name, lambda stored: stored if stored.pinned else structs.replace(stored, norm=norm))
         if self._results_awaited.get(name, 1) <= 0:
             probed = [summary.node for summary in site.view.summaries(name) if summary.last_probe]
-            self._results_awaited[name] = max(1, len(probed) // NORM_RENEWALS)
+            self._results_awaited[name] = max(1, len(probed) - SMALL_COHORT)
             norms = cohort_norms(state.watch for state in site.states(heapq.nsmallest(NORM_SAMPLE, probed)))
             site.amend_cohort(name, lambda stored: structs.replace(stored, bandwidth=norms))
 

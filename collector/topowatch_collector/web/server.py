@@ -63,7 +63,9 @@ class Server:
     def run(self) -> None:
         """Until `stop`, or in the main thread until SIGTERM or SIGINT."""
         log.info("listening on %s with %s nodes in %s", self.url, len(self.site.view.nodes), self.site.database)
+        # The fleet in memory is large and lasting, and judging leaves few cycles: looking for them often is a waste.
         gc.freeze()
+        gc.set_threshold(100_000)
         _allow_many_connections()
         with self._held:
             self._server.run([self._socket])
