@@ -71,6 +71,39 @@ REPLACED = {
     "PING lark (10.4.5.6)\n--- lark ping": "PING HOST_1 (IP_1)\n--- HOST_1 ping",
     "10.4.5.6@o2ib:/fs": "IP_1@o2ib:/fs",
     "dgx07.nvidia.com": "HOST_1",
+    "203-0-113-7:41:41 [0] NCCL INFO ok": "HOST_1:41:41 [0] NCCL INFO ok",
+    "ines@4u-lark:~$ ls": "USER_1@HOST_1:~$ ls",
+    "   8  float  sum  -1lark:77:77 [0] NCCL INFO": "   8  float  sum  -1HOST_1:77:77 [0] NCCL INFO",
+    "lark:7:7 [0] a.cc:4 NCCL WARN Connect to rook<47>": "HOST_1:7:7 [0] a.cc:4 NCCL WARN Connect to HOST_2<47>",
+    "failed to connect to [lark]:29500": "failed to connect to [HOST_1]:29500",
+    "The node 'lark_12_0' left; Data for node: rook": "The node 'HOST_1_12_0' left; Data for node: HOST_2",
+    "[prterun-lark-123@1,0]\nrook slots=8": "[prterun-HOST_1-123@1,0]\nHOST_2 slots=8",
+    "STEP 1.0 ON lark CANCELLED AT 10:00": "STEP 1.0 ON HOST_1 CANCELLED AT 10:00",
+    "salloc: Nodes lark,rook are ready for job": "salloc: Nodes HOST_1,HOST_2 are ready for job",
+    "SlurmctldHost[0] = lark\nmem=node077 rook[1-4]": "SlurmctldHost[0] = HOST_1\nmem=HOST_2 HOST_3",
+    "Name:  pool-xk\nRoles:  <none>": "Name:  HOST_1\nRoles:  <none>",
+    "pool-xk  Ready,SchedulingDisabled  3d  v1.29.1": "HOST_1  Ready,SchedulingDisabled  3d  v1.29.1",
+    "Successfully assigned ml/train to pool-xk": "Successfully assigned ml/train to HOST_1",
+    '{"accountId": "210987654321", "computerName": "lark", "adminUsername": "ines"}': (
+        '{"accountId": "ID_1", "computerName": "HOST_1", "adminUsername": "USER_1"}'
+    ),
+    '{"id":4400112233445566778,"zone":"projects/210987654321/a"}': '{"id":ID_1,"zone":"projects/ID_2/a"}',
+    "[ 3.1] lark kernel: up\nHostname set to <rook>.": "[ 3.1] HOST_1 kernel: up\nHostname set to <HOST_2>.",
+    "Mon 2026-03-03 10:21:33 UTC lark (udev)[7]: up": "Mon 2026-03-03 10:21:33 UTC HOST_1 (udev)[7]: up",
+    "nfs: server lark OK\nrook:/a on /a type nfs4": "nfs: server HOST_1 OK\nHOST_2:/a on /a type nfs4",
+    "Invalid user omar\nsudo: ines : TTY=pts/0": "Invalid user USER_1\nsudo: USER_2 : TTY=pts/0",
+    "ines  pts/0  10:00\nLast login: Mon from lark": "USER_1  pts/0  10:00\nLast login: Mon from HOST_1",
+    "$ hostname\nlark\n$ whoami\nines\n": "$ hostname\nHOST_1\n$ whoami\nUSER_1\n",
+    "10.4.5.6 lark # rack 3": "IP_1 HOST_1 # rack 3",
+    "Driver Version: 550.54\n\nlark\nDevice 0: H100": "Driver Version: 550.54\n\nHOST_1\nDevice 0: H100",
+    "serial number  | MT0000X00001": "serial number  | ID_1",
+    '[1](2c90300a1b2c4)  # lid 5-6 lmc 1 "leaf"': '[1](ID_1)  # lid LID_1 lmc 1 "HOST_1"',
+    "CA 13 1 0x946dae0300a1b2c4 ( 'lark HCA-1' - 'leaf' )": "CA LID_1 1 ID_1 ( 'HOST_1 HCA-1' - 'HOST_2' )",
+    "Switch: 0x946dae0300a1b2c4 leaf:": "Switch: ID_1 HOST_1:",
+    "Tres|NodeList|User\ncpu=1,mem=2|lark|ines": "Tres|NodeList|User\ncpu=1,mem=2|HOST_1|USER_1",
+    "JobID  Partition  User  State  Exit\n1.0               ines  DONE   0\n2      a          omar  DONE   0": (
+        "JobID  Partition  User  State  Exit\n1.0               USER_1  DONE   0\n2      a          USER_2  DONE   0"
+    ),
     "\x1b[32mines\x1b[0m@lark:~$": "USER_1@HOST_1:~$",
 }
 
@@ -97,6 +130,12 @@ def test_identifiers_go_with_no_name_given(text):
         "NumNodes=2 TresPerNode=gres/gpu:8 ReqNodeList=(null) NUMA node: 1",
         "mlx5_10: link up\nenp134s0f10: flags=4163\n7: eth0@if12: <UP>",
         "Xeon(R) CPU @ 2.00GHz, Amazon.com, nvidia.com/gpu: 8, run.sh, libnccl.so, common.cu:1005",
+        "Serial Number: System Serial Number\nAsset Tag: Chassis Asset Tag",
+        "Serial Number: None\nThermal State: Safe",
+        "MLX:MN=MLNX:CSKU=V2:UUID=V3:PCI=V0:MODL=CX7 [1af4:1000] on usb-0000:cd:00.4",
+        "memcpy@plt modprobe@drm.service node.kubernetes.io/instance-type nvcr.io/nvidia",
+        "bash: hostname: command not found",
+        "GPU[1-7] cpus[0-3] /sys/devices/system/node/node128",
         "6.8.0-g1a2b3c4d5e6f 5.14.0-427.13.1.el9_4.x86_64",
     ],
 )
@@ -130,6 +169,10 @@ def test_such_a_host_goes_where_it_stands_as_one(host, line):
 
 def test_a_number_in_brackets_beside_a_name_does_not_hide_it():
     assert on_host("[3]lark01 lark02[31337] rook[7]", "lark09", "rook") == "[3]HOST_1 HOST_2[31337] HOST_3[7]"
+
+
+def test_a_peer_goes_with_the_suffix_of_its_interface():
+    assert on_host("lark08ib lark09ib0 skylark08ib", "lark07") == "HOST_1 HOST_2 skylark08ib"
 
 
 def test_a_known_address_goes_even_where_it_looks_like_a_version():

@@ -12,7 +12,7 @@ from topowatch.sanitize.words import is_blank_value, is_tool_word
 MAX_PARTS = 12
 _RANGE = r"\[(?=0\d|\d+[,-])[\d,-]+\]"
 _PART = rf"(?:[^\W_]+|{_RANGE})+"
-_CHAIN = rf"{_PART}(?:[._-]+{_PART})*"
+_CHAIN = rf"[\w.-]+(?:{_RANGE}[\w.-]*)*"
 _DOMAIN = r"(?:\.(?!(?:log|txt|xml|json|csv|out|err|scope|x86|aarch64|el\d+)(?![a-z]))[a-z][0-9a-z-]*)*"
 _HOST_BEFORE = r"(?:@|://|\b(?:on|to|from|ssh|ping|host|-[whHc]) +)\Z"
 _HOST_AFTER = r"(?![\w/\[-]|[ \t]+\d|\.\d)"
@@ -24,8 +24,15 @@ class Names:
         self._peer_lengths: dict[str, int] = {}
         self._part_counts: set[int] = set()
 
+    def copy(self) -> "Names":
+        names = Names()
+        names._kinds |= self._kinds
+        names._peer_lengths |= self._peer_lengths
+        names._part_counts |= self._part_counts
+        return names
+
     def add(self, kind: Kind, name: str) -> None:
-        name = _first_of_range(name).strip("._-")
+        name = first_of_range(name).strip("._-")
         if is_blank_value(name):
             return
         self._register(kind, name)
@@ -44,9 +51,9 @@ class Names:
     def find(self, text: str, lower: str) -> Iterator[Span]:
         seen: dict[str, list[Span]] = {}
         for chain in re.finditer(_CHAIN, lower) if self._kinds else ():
-            written = text[chain.start() : chain.end()]
-            if written.isdigit() and written not in self._kinds:
+            if chain[0].isdigit() and chain[0] not in self._kinds:
                 continue
+            written = text[chain.start() : chain.end()]
             if written not in seen:
                 seen[written] = list(self._in_chain(written, chain[0]))
             for offset, end_offset, kind in seen[written]:
@@ -59,20 +66,24 @@ class Names:
         parts = [part.span() for part in re.finditer(_PART, chain)]
         for count in self._part_counts - {0}:
             for (start, _), (_, end) in zip(parts, parts[count - 1 :], strict=False):
-                if kind := self._kind_of(written[start:end], _first_of_range(chain[start:end])):
+                if kind := self._kind_of(written[start:end], first_of_range(chain[start:end])):
                     yield start, end, kind
 
     def _kind_of(self, written: str, name: str) -> Kind | None:
         if name in self._kinds:
             return self._kinds[name]
         length = self._peer_lengths.get(_without_digits(name))
-        if length is None or len(name) > length + 3:
+        if length is None:
+            # `tern07ib` is an interface of `tern07`.
+            stem = re.fullmatch(r"([a-z]{3}.*\d\d)[a-z]{1,4}\d?", name)
+            return self._kind_of(written, stem[1]) if stem and not is_tool_word(stem[1]) else None
+        if len(name) > length + 3:
             return None
         # With so few letters, capitals are a part number: `MT4129` is no peer of `mt01`.
         return "HOST" if written.islower() or sum(map(str.isalpha, name)) > 2 else None
 
     def _is_ambiguous(self, name: str) -> bool:
-        name = _first_of_range(name)
+        name = first_of_range(name)
         return is_tool_word(name) or (len(name) < 4 and name not in self._kinds)
 
 
@@ -82,7 +93,7 @@ def with_domain(lower: str, end: int) -> int:
     return found.end() if found else end
 
 
-def _first_of_range(name: str) -> str:
+def first_of_range(name: str) -> str:
     return re.sub(r"\[(\d+)[\d,-]*\]", r"\1", name) if "[" in name else name
 
 

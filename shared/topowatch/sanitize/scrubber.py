@@ -31,15 +31,14 @@ class Scrubber:
             *placed,
             *domains,
             *self._known.find(lower),
-            *self._names.find(text, lower),
-            *_learned(lower, placed + numbered).find(text, lower),
+            *_with_learned(self._names, lower, placed + numbered).find(text, lower),
         ]
         return self._placeholders.put_in(text, spans)
 
 
-def _learned(lower: str, placed: list[Span]) -> Names:
+def _with_learned(known: Names, lower: str, placed: list[Span]) -> Names:
     """What one place shows to be an identifier is one in the rest of the text too."""
-    names = Names()
+    names = known.copy()
     for kind, name in dict.fromkeys((kind, lower[start:end]) for start, end, kind in placed):
         if kind in ("HOST", "USER") or (kind == "ID" and len(name) >= MIN_ID_LENGTH):
             names.add(kind, name)

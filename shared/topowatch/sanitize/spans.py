@@ -1,7 +1,8 @@
 """Places in a text that hold an identifier, and what takes their place."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 Kind = Literal["HOST", "USER", "IP", "LID", "ID"]
@@ -19,6 +20,14 @@ def folded(text: str) -> str:
 def compact(text: str) -> str:
     """What is the same in all spellings of a MAC address, GUID or UUID."""
     return text.translate(_NO_SEPARATORS)
+
+
+def on_cued_lines(text: str, cue: str, pattern: str) -> Iterator[re.Match[str]]:
+    """A slow pattern's matches on the lines that hold a quick one. Without such a line it is not even compiled."""
+    compiled = None
+    for rest in re.finditer(f"(?:{cue}).*", text):
+        compiled = compiled or re.compile(pattern, re.MULTILINE)
+        yield from compiled.finditer(text, text.rfind("\n", 0, rest.start()) + 1, rest.end())
 
 
 class Placeholders:
