@@ -128,6 +128,9 @@ READINGS = {
     "json gbits": (perftest_json(80, 0.01), [("read", 10**6, 80, None, None)]),
     "json MiB": (perftest_json(9536.743, 0.01), [("read", 10**6, 80, None, None)]),
     "cxi": (CXI, [("read", 4096, 160, None, None)]),
+    "cxi atomic": (CXI.replace("RDMA Read", "Atomic Memory Operation"), [("atomic", 4096, 160, None, None)]),
+    "cxi gbits": (CXI.replace("MB/s", "Gb/s"), [("read", 4096, 20000, None, None)]),
+    "multicast": (perftest("64 10 9.0 8.0 0.2", "Send BW Multicast Test"), [("send", 64, 8, None, None)]),
     "nvbandwidth": (
         NVBANDWIDTH,
         [
@@ -152,6 +155,17 @@ READINGS = {
     "transferbench": (TRANSFERBENCH, [("p2p", 1024, 328, "CPU0", "GPU0")]),
     "transfer": (TRANSFER, [("transfer", 2**26, 408, "GPU0", "GPU1")]),
     "nccl": (NCCL, [("all_reduce", 4096, 280, None, None), ("all_reduce", 4096, 308, None, None)]),
+    "nccl of 2017": (
+        "# bytes  N  type  op  time  algbw  busbw  res  time  algbw  busbw  res\n"
+        "  64  16  float  sum  0.1  1.00  2.00  0e+00  0.1  2.00  3.00  0e+00\n",
+        [("collective", 64, 16, None, None), ("collective", 64, 24, None, None)],
+    ),
+    "nccl per iteration": (
+        "# size count type" + " time algbw busbw #wrong i_min i_max i_p99 i_cv%" * 2 + "\n"
+        "64 16 float" + " 9.0 1.00 2.00 0 8.00 9.50 9.40 1.20" * 2 + "\n",
+        [("collective", 64, 16, None, None)] * 2,
+    ),
+    "iperf3 with a title": (IPERF.replace("\n[", "\nrail: ["), [("tcp", None, 9, None, None)]),
     "iperf3": (IPERF, [("tcp", None, 9, None, None)]),
     "iperf3 both ways": (IPERF_BOTH_WAYS, [("tcp", None, 8.888608, None, None)]),
     "iperf3 json": (iperf_json({"sum_received": {"bits_per_second": 9e9}}), [("udp", None, 9, None, None)]),
@@ -174,6 +188,22 @@ def test_output_is_recognised_and_read_also_as_pasted(name):
     assert rows(text) == expected
     assert rows(text, parse_results(text)[0].format) == expected
     assert rows(f"Run 2\n```\n$ ./bench\n{text}\n```\n".replace("\t", "  ").replace("\n", " \r\n")) == expected
+
+
+@pytest.mark.parametrize(
+    "tag",
+    ["> > ", " 0: ", "[3] ", "lark01: ", "  [1,0]<stdout>:", "[mpi-lark-7@1,0]<stdout>: ", "2026-03-03T10:21:33.5Z "],
+)
+@pytest.mark.parametrize("name", ["nccl", "gbits", "nvbandwidth", "iperf3", "stream"])
+def test_what_a_launcher_puts_before_each_line_is_passed_over(name, tag):
+    text, expected = READINGS[name]
+    assert rows("".join(tag + line for line in text.splitlines(keepends=True))) == expected
+
+
+def test_an_old_rocm_bandwidth_test_keeps_its_two_way_matrix_and_calls_no_gpu_a_cpu():
+    text = "Device: 0,  EPYC\nDevice: 1,  Vega\nBdirectional copy peak bandwidth GB/s\nD/D 0 1\n0 N/A 25.0"
+    assert rows(text) == [("copy", None, 200, "device0", "device1")]
+    assert parse_results(text)[0].bidirectional
 
 
 def test_every_format_has_a_reading():
@@ -211,8 +241,10 @@ def test_gpus_are_tied_to_the_addresses_that_the_tool_prints():
     assert parse_results("Device: 2,  AMD Instinct MI210,  GPU-XX,  c3:0.0\n" + ROCM)[0].addresses == {}
 
 
-def test_a_log_line_inside_a_row_of_nccl_tests_costs_nothing():
-    text = NCCL.replace("-1   17228", "-1lark:77:77 [0] NCCL INFO Launch mode Parallel\n   17228")
+@pytest.mark.parametrize("host", ["lark", "3f2a9c0d1e2f"])
+@pytest.mark.parametrize("before", ["   17228", "   17225", "    4096"])
+def test_a_log_line_in_or_before_a_row_of_nccl_tests_costs_nothing(host, before):
+    text = NCCL.replace(before, f"{host}:77:77 [0] NCCL INFO Launch mode Parallel\n{before}")
     assert [(result.variant, result.rows[0].gbps) for result in parse_results(text)] == [
         ("out-of-place", 280),
         ("in-place", 308),

@@ -26,7 +26,14 @@ FORMATS = {
     "iperf3": iperf3,
     "stream": stream,
 }
-_QUOTE_OR_RANK_TAG = r"(?m)^(?:> ?|\[\d+,\d+\]<std(?:out|err)>:)"
+_LINE_TAGS = (
+    r"^(?:> ?)+",  # quoted in a mail or an issue
+    r"\[(?:[\w.-]{1,99}@)?\d+,\d+\]<std(?:out|err)>:",  # mpirun --tag-output, also in the middle of a line
+    r"^[ \t]*\d{1,6}:(?= |$)",  # srun --label
+    r"^\[\d{1,6}\] (?![ \t]*[\d.]+-[\d.]+[ \t]+sec)",  # mpiexec -l, but no stream of iperf3
+    r"^[a-z][\w.-]{0,62}\d\d: ",  # pdsh and clush
+    r"^\d{4}-\d\d-\d\dT[\d:.]+Z ",  # kubectl logs --timestamps
+)
 
 
 def parse_results(text: str, format: str | None = None) -> list[Result]:
@@ -36,7 +43,7 @@ def parse_results(text: str, format: str | None = None) -> list[Result]:
     """
     if format is not None and format not in FORMATS:
         raise InputError(f"no benchmark format {format!r}; there are {', '.join(FORMATS)}")
-    text = re.sub(_QUOTE_OR_RANK_TAG, "", plain(text).replace("\r\n", "\n"))
+    text = re.sub("|".join(_LINE_TAGS), "", plain(text).replace("\r\n", "\n"), flags=re.MULTILINE)
     names = [format] if format else [name for name, module in FORMATS.items() if re.search(module.MARK, text)]
     tables = [(name, result) for name in names for result in FORMATS[name].parse(text) if result.rows]
     if not tables:

@@ -12,7 +12,7 @@ from topowatch.errors import InputError
 _JSON_MARK = r"\"intervals\"\s*:"
 MARK = rf"\[\s*ID\](?:\[Role\])?\s+Interval|iperf3: (?:error|interrupt)|{_JSON_MARK}"
 _RECEIVED = (
-    rf"(?m)^[ \t]*\[[ \t]*(?P<stream>\d+|SUM)\](?:\[(?P<role>[TR]X)-[CS]\])?[ \t]+\S+[ \t]+sec[ \t]+\S+[ \t]+\w+[ \t]+"
+    rf"\[[ \t]*(?P<stream>\d+|SUM)\](?:\[(?P<role>[TR]X)-[CS]\])?[ \t]+\S+[ \t]+sec[ \t]+\S+[ \t]+\w+[ \t]+"
     rf"(?P<rate>{NUMBER})[ \t]+(?P<prefix>[KMGT]?)(?P<unit>bits|Bytes)/sec\b.*receiver"
 )
 

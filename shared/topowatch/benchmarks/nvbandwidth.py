@@ -12,7 +12,9 @@ from topowatch.fields import pci_address
 
 MARK = r"GPU\(column\)|\"nvbandwidth\"\s*:|nvbandwidth Version"
 _UNIT = r"\((?:GB/s|ns)\)"
-_TITLE = rf"^[ \t]*Running[ \t]+(?P<test>\w+)\.|^(?=.*{_UNIT}:?[ \t]*$)(?P<description>.*\(column\).*)"
+_TITLE = (
+    rf"^[ \t]*Running[ \t]+(?:benchmark[ \t]+)?(?P<test>\w+)\.|^(?=.*{_UNIT}:?[ \t]*$)(?P<description>.*\(column\).*)"
+)
 _DEVICE = r"(?:Device |\")(\d{1,6}): [^\"\n]{0,100}\(([0-9A-Fa-f:]{5,14})\)"
 
 

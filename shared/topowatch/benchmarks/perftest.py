@@ -14,11 +14,13 @@ FAILURE = (
     r"|IB device \S+ not found|exited with Error"
 )
 # Standard error is not buffered, so in a saved log these can stand above the rows that came before them.
-_FAILURE_IN_TRAFFIC = r"Completion with error|Failed status|Failed to (complete|exchange)|Can't produce a report"
+_FAILURE_IN_TRAFFIC = (
+    r"Completion with error|Failed status|Failed to (complete|exchange)|Can't produce a report|Error occurred while"
+)
 
 _VERB = r"RDMA_Write|RDMA_Read|Send|Atomic"
 _SETTING = (
-    rf"(?P<title>(?:{_VERB})[\w \t]{{0,60}}(?:BW|Latency)[ _\t]+Test)"
+    rf"(?P<title>(?:{_VERB})[\w \t]{{0,60}}(?:BW|Latency)[ _\t]+(?:Multicast[ _])?Test)"
     r"|\bDevice\"?[ \t]*:[ \t]*\"?(?P<device>[\w.-]+)"
     r"|Number[ _\t]+of[ _\t]+qps\"?[ \t]*:[ \t]*\"?(?P<qps>\d{1,9})"
     r"|Mtu\"?[ \t]*:[ \t]*\"?(?P<mtu>\d{1,9})"

@@ -8,7 +8,8 @@ from topowatch.benchmarks.reading import broken_row, cell_value, numbered_matrix
 from topowatch.benchmarks.result import GBPS_PER_GB, Result, Row
 
 MARK = r"RocmBandwidthTest|directional\s+Benchmark\s+Result|bandwidth\s+GB/s\s+D/D"
-_TITLE = r"(Uni|Bi)directional\s+(?:Benchmark\s+Result|(?P<matrix>copy\s+peak\s+bandwidth\s+GB/s)(?=\s+D/D))"
+# Release 1 prints "Bdirectional".
+_TITLE = r"(Uni|Bi?)directional\s+(?:Benchmark\s+Result|(?P<matrix>copy\s+peak\s+bandwidth\s+GB/s)(?=\s+D/D))"
 _DEVICE = r"(?m)^[ \t]*Device:[ \t]*(\d{1,6}),.*?(?:\b([0-9a-f]{2}):([0-9a-f]{1,2})\.([0-7]))?[ \t]{0,40}$"
 _BYTES_PER_UNIT = {"Bytes": 1, "KB": 2**10, "MB": 2**20, "GB": 2**30}
 
@@ -18,11 +19,14 @@ def parse(text: str) -> Iterator[Result]:
     names, addresses = _devices(text)
     for title, body in sections(text, _TITLE):
         rows = _matrix_rows(body, names) if title["matrix"] else _sweep_rows(body, names)
-        yield Result(test="copy", bidirectional=title[1] == "Bi", addresses=addresses, rows=tuple(rows))
+        yield Result(test="copy", bidirectional=title[1] != "Uni", addresses=addresses, rows=tuple(rows))
 
 
 def _devices(text: str) -> tuple[dict[int, str], dict[str, str]]:
-    """The tool numbers CPUs and GPUs in one series, and prints a PCI address, less its domain, for a GPU alone."""
+    """The tool numbers CPUs and GPUs in one series, and prints a PCI address, less its domain, for a GPU alone.
+
+    Older releases print none, and so do not tell which devices are GPUs.
+    """
     names, addresses, seen = {}, {}, Counter[str]()
     for index, bus, device, function in dict.fromkeys(re.findall(_DEVICE, text)):
         kind = "GPU" if bus else "CPU"
@@ -30,6 +34,8 @@ def _devices(text: str) -> tuple[dict[int, str], dict[str, str]]:
         seen[kind] += 1
         if bus:
             addresses[name] = f"0000:{bus}:{device:0>2}.{function}"
+    if not addresses:
+        return {}, {}
     differ_in_domain_only = len(set(addresses.values())) < len(addresses)
     return names, {} if differ_in_domain_only else addresses
 
