@@ -28,15 +28,18 @@ def parse_hosts(text: str) -> list[str]:
     """The hosts in a file of names and ranges, an MPI host file, or sinfo's output."""
     patterns: list[str] = []
     header: list[str] = []
+    barred = False
     for number, raw in enumerate(plain(text).splitlines(), 1):
         line = raw.strip()
         cells = (line if header else line.partition("#")[0]).replace("|", " ").split()
         if not cells or _NO_HOSTS.match(line):
             continue
         if any(title in cells for title in _HOST_COLUMNS):
-            header = cells
+            barred = "|" in line
+            header = _between_bars(line) if barred else cells
             continue
         try:
+            cells = _between_bars(line) if barred else cells
             patterns += _patterns(_under(header, cells) if header else _without_header(cells))
         except InputError as error:
             raise InputError(f"line {number}: {error}") from None
@@ -57,6 +60,11 @@ def fold(hosts: Iterable[str]) -> str:
         shape.replace("*", numbers[0] if len(numbers) == 1 else f"[{RangeSet(','.join(numbers))}]")
         for shape, numbers in by_shape.items()
     )
+
+
+def _between_bars(line: str) -> list[str]:
+    """Such a cell may be empty or hold spaces, as in `sinfo -o %all`."""
+    return [cell.strip() for cell in line.split("|")]
 
 
 def _under(header: list[str], cells: list[str]) -> str:

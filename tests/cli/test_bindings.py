@@ -57,6 +57,25 @@ def test_open_mpi_4_is_read_from_among_other_output(report):
     assert flaws(found["runs"][0]) == {"unbound": [2], "straddles-sockets": [1]}
 
 
+@pytest.mark.parametrize(
+    ("binding", "cores"),
+    [
+        ("socket 1[core 0[hwt 0]]: [][B/.]", [0]),
+        ("socket 1[core 2[hwt 0]], socket 1[core 3[hwt 0]]:\n[./.][B/B]", [2, 3]),
+        ("socket 1[core 2[hwt 0]]: [[<./.>][[<B/.>]", [2]),
+        ("socket 1[core 0-1]: [. .][B B]", None),
+    ],
+    ids=["empty socket", "wrapped", "with NUMA nodes", "release 1.6"],
+)
+def test_other_pictures_of_open_mpi_give_the_socket(report, binding, cores):
+    found = report(log=f"[n1:70] MCW rank 0 bound to {binding}\n")
+    assert (column(found, "sockets"), column(found, "cores")) == ([[1]], [cores])
+
+
+def test_srun_with_no_kind_of_binding_shows_the_inherited_cpus(report):
+    assert column(report(log="cpu-bind=NULL - n1, task  0  0 [7]: mask 0x6\n"), "cpus") == [[1, 2]]
+
+
 def test_open_mpi_5_has_numa_nodes_only_with_a_topology(report):
     alone, placed = report(log=OMPI5), report("--shape", "2x2x4", log=OMPI5)
     assert (column(alone, "sockets"), column(alone, "numa")) == ([[0], [0, 1]], [None, None])

@@ -26,6 +26,7 @@ train*       up   infinite 1-infinite   no       NO        all      3        idl
     "sinfo -N -l": "NODELIST NODES PARTITION STATE REASON\ngpu01 1 a* idle none\ngpu[02-03] 2 a* down Not responding\n",
     "sinfo -N -h": "gpu01 1 train* idle\ngpu02 1 train* mix\ngpu02 1 debug mix\ngpu03 1 debug drain\n",
     "sinfo -R": "REASON USER TIMESTAMP NODELIST\nbad riser #2 in slot 4 root 2027-01-04T09:00:00 gpu[01-03]\n",
+    "sinfo -o %all": "AVAIL|RESERVATION|REASON |NODELIST |CPUS\nup||bad fan |gpu[01-03] |80\n",
     "sinfo -o": "PARTITION|HOSTNAMES|STATE\na|gpu01|idle\na|gpu02|idle\na|gpu03|idle\n",
 }
 

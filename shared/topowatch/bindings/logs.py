@@ -23,7 +23,9 @@ _SRUN_TASK = re.compile(
     r"\s+\S\s+(?P<host>[^\s,]+),\s+task\s+(?P<rank>[0-9]{1,9})\s+[0-9]+\s+\[(?P<pid>[0-9]+)\]:"
     r"\s+mask\s+0x(?P<mask>[0-9a-fA-F]{1,4096})(?:\s+(?P<set>set)(?P<failed>\s+FAILED)?)?"
 )
-_PICTURE = re.compile(r":\s+((?:\[[B./]+\])+)(?![\[B./])")
+_PICTURE = re.compile(r":\s+((?:\[[B./]*\])+)(?![\[B./])")
+_CORE = r"socket\s+([0-9]{1,4})\[core\s+([0-9,-]+)(\[hwt [0-9,-]+\])?\]"
+_CORE_LIST = re.compile(rf"(?:,?\s+{_CORE})+:")
 _PACKAGE = re.compile(r"\s*package\[([0-9]{1,4})\]\[(core|hwt):([LP0-9,-]+)\]")
 
 
@@ -86,9 +88,21 @@ def _mpi(found: re.Match[str], layout: Layout | None) -> _Line:
         return _Line("Open MPI 5", found["pid"], _packages(rank, rest, layout))
     picture = _PICTURE.search(rest.partition("MCW")[0])
     if not picture or "B" not in picture[1]:
-        raise InputError(f"the binding of rank {rank.rank} is cut short or wrapped")
-    sockets = [socket.split("/") for socket in picture[1][1:-1].split("][")]
+        return _Line("Open MPI 4", found["pid"], _listed(rank, rest))
+    # A socket on which the job has no core is drawn as `[]`.
+    sockets = [re.findall(r"[B.]+", socket) for socket in picture[1][1:-1].split("][")]
     return _Line("Open MPI 4", found["pid"], _pictured(rank, sockets, layout), len(sockets))
+
+
+def _listed(rank: Rank, text: str) -> Rank:
+    """From the list of cores, where mail has wrapped the picture or the release draws it otherwise."""
+    whole = _CORE_LIST.match(text)
+    if not whole:
+        raise InputError(f"the binding of rank {rank.rank} is cut short or wrapped")
+    sockets, cores, threads = zip(*re.findall(_CORE, whole[0]), strict=True)
+    # Releases that list no threads count each socket's cores from 0.
+    numbered = tuple(sorted(parse_cpulist(",".join(cores)))) if all(threads) else None
+    return replace(rank, sockets=tuple(sorted(set(map(int, sockets)))), cores=numbered)
 
 
 def _pictured(rank: Rank, sockets: list[list[str]], layout: Layout | None) -> Rank:
@@ -133,7 +147,7 @@ def _packages(rank: Rank, text: str, layout: Layout | None) -> Rank:
 
 def _srun(found: re.Match[str], layout: Layout | None) -> _Line:
     task = _SRUN_TASK.match(found.string, found.end())
-    if not task or not (task["set"] or found["kind"] == "NONE"):
+    if not task or not (task["set"] or found["kind"] in ("NONE", "NULL")):
         raise InputError("this binding is cut short or wrapped")
     rank = Rank(rank=int(task["rank"]), host=task["host"])
     cpus = tuple(sorted(cpus_of_mask(int(task["mask"], 16))))
