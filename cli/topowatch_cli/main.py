@@ -63,7 +63,7 @@ COMMANDS = {
         "doctor": "tell what works on this node, and how to mend the rest",
     },
 }
-COLLECTOR_PACKAGES = {"alembic", "jinja2", "prometheus_client", "sqlalchemy", "starlette", "uvicorn"}
+COLLECTOR_PACKAGES = {"alembic", "isal", "jinja2", "prometheus_client", "sqlalchemy", "starlette", "uvicorn"}
 
 
 class Formatter(argparse.RawDescriptionHelpFormatter):

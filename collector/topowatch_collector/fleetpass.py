@@ -28,6 +28,8 @@ SECONDS_PER_NODE_READ = 0.1
 """Blame reads every paired node, and waits this long for each before it is repeated, beyond the first few dozen."""
 FREE_READS = 50
 LONGEST_PAUSE = 300
+SECONDS_PER_NODE_SCANNED, LONGEST_SCAN_PAUSE = 0.001, 10
+"""The search for silent nodes looks at every node. What it finds has taken three intervals already."""
 HEARTBEAT_SECONDS, OUTAGE_SECONDS = 10, 60
 TIDY_SECONDS = 3600
 
@@ -89,7 +91,7 @@ class FleetPass:
     def _update_cohort(self, name: str) -> None:
         site, now = self._site, self._site.clock()
         cohort = site.view.cohort(name)
-        if _without_expired(cohort, now) != cohort:
+        if any(rule.until <= now for rules in (cohort.acceptances, cohort.silences) for rule in rules):
             site.amend_cohort(name, lambda stored: _without_expired(stored, now))
         if name in self._new_baselines or self._swept.get(name) != cohort.policy:
             self._new_baselines.discard(name)
@@ -163,8 +165,8 @@ class FleetPass:
         def mark(state: NodeState, _cohort: Cohort, _outcome: Outcome) -> None:
             state.stale = state.stale or overdue(state.received, state.interval)
 
-        summaries = self._site.view.summaries()
-        if self._due("silent", min(len(summaries) / 25_000, 3)):
+        if self._due("silent", min(len(self._site.view.nodes) * SECONDS_PER_NODE_SCANNED, LONGEST_SCAN_PAUSE)):
+            summaries = self._site.view.summaries()
             late = (s for s in summaries if now - s.last_report > s.interval and not s.stale)
             due = {s.node for s in late if overdue(s.last_report, s.interval)}
             due.update(s.node for s in summaries if s.silenced_until and s.silenced_until <= now)

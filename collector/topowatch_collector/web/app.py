@@ -1,11 +1,11 @@
 """The routes, and what each kind of error becomes."""
 
 import logging
-import zlib
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager
 from functools import partial
 
+from isal import isal_zlib
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, gzip_accepted
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
@@ -82,8 +82,8 @@ async def _metrics(service: Service, access: Access, request: Request) -> Respon
 
 
 def _gzipped(parts: Iterable[bytes]) -> Iterator[bytes]:
-    # The fastest level: higher ones cost many times the CPU for a sixth fewer bytes.
-    deflater = zlib.compressobj(1, wbits=GZIP)
+    # zlib, even at its fastest level, would take most of a scrape's time.
+    deflater = isal_zlib.compressobj(1, wbits=GZIP)
     yield from filter(None, map(deflater.compress, parts))
     yield deflater.flush()
 
