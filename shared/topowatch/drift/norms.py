@@ -15,7 +15,8 @@ MIN_NODES = 3
 LIMIT_SIGMAS = 4
 CHANCE = 1e-5
 """How likely harmless dips may be to trip a rule, for each sample."""
-MIN_RUN, MIN_DEEP_RUN, MAX_RUN = 8, 6, 24
+MIN_RUN, MIN_DEEP_RUN, MAX_RUN = 10, 6, 24
+"""Real levels wander across the margin for longer than their short dips foretell."""
 MAX_FLAPS = 10
 NO_NORM = Norm()
 

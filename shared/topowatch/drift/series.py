@@ -83,6 +83,8 @@ class Series(Struct, array_like=True):
     expected: float = 0.0
     """The level that the alarm measures against."""
     since: float = 0.0
+    repair_run: int = CLEAR_RUN
+    """How many samples in a row show that an accepted fault was repaired. One that flaps has good spells anyway."""
 
     def convert(self, figure: float) -> float:
         """A measured value as a level, or a level as a value."""
@@ -110,7 +112,7 @@ class Series(Struct, array_like=True):
         noise = self.noise if norm.noise is None else norm.noise
         margin = max(MIN_MARGIN[self.unit], MARGIN_SIGMAS * noise)
         if self.warm_up is not None:
-            margin = 2 * margin if len(self.warm_up) >= FIRST_SAMPLES else MAX_MARGIN
+            margin = max(2 * margin, MAX_MARGIN / max(len(self.warm_up), 1))
         return min(margin, MAX_MARGIN)
 
     def observe(self, value: float, time: float, norm: Norm, nominal: float = 0.0, clear_run: int = CLEAR_RUN) -> bool:
@@ -140,13 +142,14 @@ class Series(Struct, array_like=True):
             self._notice_repair()
         if self.warm_up is None:
             self.quiet_count += not self.alarm
-        elif not dropped:
+        elif not dropped and not (self.waived and self.recovered_run):
             self._learn(self.warm_up, level)
         return self.alarm is not None and before is None
 
     def accept(self) -> None:
         """Makes the level of the alarm the baseline."""
         self.baseline, self.waived = self.observed, self.expected
+        self.repair_run = SETTLED_RUN if self.alarm == "flapping" else CLEAR_RUN
         if self.warm_up is not None:
             self.warm_up = [self.baseline]
         self.shallow.run = self.deep.run = self.severe_run = self.behind_run = self.recovered_run = 0
@@ -196,7 +199,7 @@ class Series(Struct, array_like=True):
     def _notice_repair(self) -> None:
         """Otherwise a fault that was accepted, then repaired, could come back unseen."""
         self.recovered_run = self.recovered_run + 1 if self.last > (self.baseline + self.waived) / 2 else 0
-        if self.recovered_run >= SETTLED_RUN:
+        if self.recovered_run >= self.repair_run:
             self.waived, self.warm_up = 0.0, []
 
     def _learn(self, levels: list[float], level: float) -> None:

@@ -78,8 +78,9 @@ def test_halving_in_warm_up_alarms_clears_and_leaves_the_baseline_alone(nominal)
     assert baseline(node) == 390
 
 
-def test_ten_per_cent_drop_late_in_warm_up_is_not_learnt():
-    assert Watched().measure([400] * 8 + [360] * 30)[0].expected == "400 Gb/s"
+@pytest.mark.parametrize(("samples", "level"), [(1, 300), (3, 360), (5, 380), (8, 360)])
+def test_drop_in_warm_up_is_not_learnt(samples, level):
+    assert Watched().measure([400] * samples + [level] * 30)[0].expected == "400 Gb/s"
 
 
 def test_repeats_in_one_report_confirm_nothing(node):
@@ -144,7 +145,7 @@ def test_cohort_with_long_harmless_dips_needs_longer_runs():
         return norm.run, norm.deep_run
 
     quiet, contended = runs([400] * 7 + [370]), runs([400] * 4 + [370] * 4)
-    assert (quiet, contended) == ((8, 6), (24, 24))
+    assert (quiet, contended) == ((10, 6), (24, 24))
 
 
 def test_accepted_level_is_quiet_against_floor_and_cohort_but_a_further_drop_is_not():
@@ -158,10 +159,20 @@ def test_accepted_level_is_quiet_against_floor_and_cohort_but_a_further_drop_is_
     assert slow.measure([180] * 12, nominal=400)[0].expected == "200 Gb/s"
 
 
-def test_fault_that_was_accepted_then_repaired_is_seen_when_it_returns(node):
-    accept(node.watch, node.measure([200] * 3)[0])
-    assert node.measure([400] * 50) == []
+@pytest.mark.parametrize(("before", "accepted_for"), [(1, 0), (1, 12), (30, 0)])
+def test_fault_that_was_accepted_then_repaired_is_seen_when_it_returns(before, accepted_for):
+    node = Watched()
+    [problem] = node.measure([400] * before + [200] * 3)
+    accept(node.watch, problem)
+    assert node.measure([200] * accepted_for + [400] * 6) == []
     assert node.measure([200] * 3)[0].severity == "critical"
+
+
+def test_good_spell_of_accepted_flapping_is_no_repair(node):
+    flapping = ([290] + [400] * 7) * 8
+    [problem] = node.measure(flapping)
+    accept(node.watch, problem)
+    assert node.measure(flapping * 2) == []
 
 
 @given(st.lists(st.floats(1e-6, 1e9), min_size=1, max_size=40), st.sampled_from(["gbps", "usec"]))
