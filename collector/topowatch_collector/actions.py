@@ -20,8 +20,7 @@ def accept(site: Site, node: str, body: Accept) -> Done:
         chosen = [finding for finding in state.findings.values() if body.finding in (None, finding.id)]
         if body.finding and not chosen:
             raise NotFoundError(f"node {node} has no open finding {body.finding}")
-        for finding in chosen:
-            review.accept(state, cohort, finding, _author(body), site.clock(), outcome)
+        review.accept(state, cohort, chosen, _author(body), site.clock(), outcome)
 
     site.store.state(node)
     return _accepted(site.review([node], edit))
@@ -41,8 +40,8 @@ def accept_change(site: Site, body: AcceptChange) -> Done:
             return Done(f"further nodes with the change {body.signature} are no longer accepted")
 
     def edit(state: NodeState, cohort: Cohort, outcome: Outcome) -> None:
-        for finding in [finding for finding in state.findings.values() if finding.signature == body.signature]:
-            review.accept(state, cohort, finding, _author(body), site.clock(), outcome)
+        chosen = [finding for finding in state.findings.values() if finding.signature == body.signature]
+        review.accept(state, cohort, chosen, _author(body), site.clock(), outcome)
 
     having = [node for node, signatures in members.items() if body.signature in signatures]
     return _accepted(site.review(having, edit), f", and those to come until {date(body.until)}" if body.until else "")
@@ -50,11 +49,11 @@ def accept_change(site: Site, body: AcceptChange) -> Done:
 
 def silence(site: Site, node: str, body: Quiet) -> Done:
     """Keep a node's findings from alerting until a time."""
-    summary = _silence_summary(site, body)
+    event, summary = _silence_record(site, body)
 
     def edit(state: NodeState, _cohort: Cohort, outcome: Outcome) -> None:
         state.silences = _with_silence(site, state.silences, body)
-        outcome.log(node, "silenced", summary, site.clock(), _author(body))
+        outcome.log(node, event, summary, site.clock(), _author(body))
 
     site.store.state(node)
     return Done(summary, site.review([node], edit))
@@ -62,11 +61,12 @@ def silence(site: Site, node: str, body: Quiet) -> Done:
 
 def silence_cohort(site: Site, body: QuietCohort) -> Done:
     """Keep a cohort's findings from alerting until a time."""
-    members, summary = _members(site, body.cohort), _silence_summary(site, body)
+    members = _members(site, body.cohort)
+    event, summary = _silence_record(site, body)
     site.amend_cohort(
         body.cohort,
         lambda cohort: structs.replace(cohort, silences=_with_silence(site, cohort.silences, body)),
-        _event(site, "silenced", summary, body.cohort, body),
+        _event(site, event, summary, body.cohort, body),
     )
     return Done(summary, site.review(node for node, signatures in members.items() if signatures))
 
@@ -86,7 +86,7 @@ def unpin(site: Site, body: CohortAction) -> Done:
     if not site.view.cohort(body.cohort).pinned:
         raise InputError(f"cohort {body.cohort} has no pinned reference")
     summary = f"cohort {body.cohort} has no pinned reference any more"
-    event = _event(site, "pinned", summary, body.cohort, body)
+    event = _event(site, "unpinned", summary, body.cohort, body)
     site.amend_cohort(body.cohort, lambda cohort: structs.replace(cohort, pinned=None), event)
     return Done(summary)
 
@@ -138,13 +138,13 @@ def _let_stand(site: Site, body: AcceptChange, until: float, example: Finding) -
     site.amend_cohort(body.cohort, amend, _event(site, "accepted", summary, body.cohort, body))
 
 
-def _silence_summary(site: Site, body: Quiet) -> str:
+def _silence_record(site: Site, body: Quiet) -> tuple[EventType, str]:
     what = f"{body.kind or 'all'} findings" + (f" with the signature {body.signature}" if body.signature else "")
     if body.until <= site.clock():
-        return f"lifted the silence on {what}"
+        return "lifted", f"lifted the silence on {what}"
     if not body.reason.strip():
         raise InputError("a silence needs a reason")
-    return f"silenced {what} until {date(body.until)}"
+    return "silenced", f"silenced {what} until {date(body.until)}"
 
 
 def _with_silence(site: Site, silences: tuple[Silence, ...], body: Quiet) -> tuple[Silence, ...]:

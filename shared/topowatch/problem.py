@@ -36,6 +36,7 @@ class Problem(Struct, frozen=True, kw_only=True):
     signature: str
     """The same for the same change on any node."""
     slots: tuple[str, ...] = ()
+    """Where those at fault sit. For a fault or a failed source, one for each of `devices`, in its order."""
     changes: tuple[Change, ...] = ()
     since: float | None = None
     """When it began, where the rule knows that better than the time at which it spoke."""

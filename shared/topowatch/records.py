@@ -1,5 +1,6 @@
 """What the collector keeps and shows about the fleet. Times are Unix seconds."""
 
+from collections.abc import Collection
 from typing import Literal
 
 from msgspec import Struct
@@ -7,13 +8,24 @@ from msgspec import Struct
 from topowatch.compare.sheet import Fact
 from topowatch.drift.watch import SeriesView
 from topowatch.problem import Kind, Problem, Severity
-from topowatch.wire import SkipReason
+from topowatch.wire import SkipReason, Versions
 
 Ending = Literal["recovered", "accepted", "retired"]
 Status = Literal["critical", "stale", "warning", "silenced", "ok"]
 """Most urgent first."""
 EventType = Literal[
-    "joined", "inventory", "context", "opened", "changed", "recovered", "accepted", "silenced", "pinned", "retired"
+    "joined",
+    "inventory",
+    "context",
+    "opened",
+    "changed",
+    "recovered",
+    "accepted",
+    "silenced",
+    "lifted",
+    "pinned",
+    "unpinned",
+    "retired",
 ]
 
 
@@ -49,6 +61,8 @@ class Event(Author, frozen=True, kw_only=True):
     cohort: str | None = None
     finding: str | None = None
     inventory: str | None = None
+    earlier_versions: Versions | None = None
+    """Of a `context` event: the node's until then."""
 
 
 class Silence(Author, frozen=True, kw_only=True):
@@ -58,8 +72,8 @@ class Silence(Author, frozen=True, kw_only=True):
     kind: Kind | None = None
     signature: str | None = None
 
-    def covers(self, problem: Problem) -> bool:
-        return self.kind in (None, problem.kind) and self.signature in (None, problem.signature)
+    def covers(self, kind: Kind, signatures: Collection[str]) -> bool:
+        return self.kind in (None, kind) and (self.signature is None or self.signature in signatures)
 
 
 class Acceptance(Author, frozen=True, kw_only=True):

@@ -141,3 +141,50 @@ def test_a_retired_node_is_gone_and_keeps_its_history(fleet):
     assert (fleet.events("a")[0].type, fleet.events("a")[-1].reason) == ("joined", "sold")
     fleet.report("a", inventory(**LOST_NIC))
     assert fleet.findings() == []
+
+
+WEAK = {"links": {"gpu3": 17}}
+BOTH_WEAK = {"links": {"gpu3": 17, "gpu5": 12}}
+
+
+@pytest.mark.parametrize("kind", ["topology-drift", "topology-fault"])
+@pytest.mark.parametrize("knobs", [WEAK, {"iommu": "translated"}, {"widths": {"switch1": 8}}])
+def test_a_roll_out_that_is_also_a_fault_is_accepted_once_by_either_signature(fleet, kind, knobs):
+    fleet.report("a b")
+    fleet.report("a", inventory(**knobs))
+    [first] = fleet.findings(kind=kind)
+    change = AcceptChange(cohort=first.cohort, signature=first.signature, until=fleet.now + 100)
+    assert actions.accept_change(fleet.site, change).summary.startswith("accepted 2 findings")
+    fleet.report("a b", inventory(**knobs))
+    assert [(finding.node, finding.ending) for finding in fleet.findings(state="all")] == [(node("a"), "accepted")] * 2
+
+
+@pytest.mark.parametrize("kind", ["topology-drift", "topology-fault"])
+def test_silencing_a_signature_covers_its_twin_and_no_other_device(fleet, kind):
+    fleet.report("a")
+    fleet.report("a", inventory(**WEAK))
+    [first] = fleet.findings(kind=kind)
+    actions.silence(fleet.site, node("a"), Quiet(until=fleet.now + 100, signature=first.signature, reason="RMA"))
+    assert fleet.summary("a").status == "silenced"
+    fleet.report("a", inventory(**BOTH_WEAK))
+    assert [finding.silenced_until for finding in fleet.findings() if "GPU5" in finding.devices] == [None, None]
+
+
+def test_one_of_two_weak_gpus_is_accepted_and_the_other_repaired(fleet):
+    fleet.report("a")
+    fleet.report("a", inventory(**BOTH_WEAK))
+    [weak] = [finding for finding in fleet.findings() if finding.devices == ("GPU3",)]
+    actions.accept(fleet.site, node("a"), Accept(finding=weak.id))
+    assert fleet.kinds() == ["topology-drift", "topology-fault"]
+    fleet.report("a", inventory(**WEAK))
+    assert fleet.findings() == []
+
+
+def test_two_weak_gpus_are_accepted_and_one_is_repaired(fleet):
+    fleet.report("a b c")
+    fleet.report("a", inventory(**BOTH_WEAK))
+    actions.accept(fleet.site, node("a"), Accept())
+    fleet.report("a", inventory(**WEAK))
+    assert fleet.findings() == []
+    fleet.report("a", inventory(**BOTH_WEAK))
+    assert [finding.summary for finding in fleet.findings(kind="topology-drift")] == ["GPU5: 12 direct links, was 18"]

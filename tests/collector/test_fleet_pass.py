@@ -108,3 +108,17 @@ def test_the_end_that_is_slow_with_every_partner_is_blamed(fleet):
     [finding] = fleet.findings()
     assert (finding.node, finding.devices) == (node("cable"), ("mlx5_0",))
     assert "cable" in finding.next_step
+
+
+def test_setting_the_cohorts_numa_mode_is_a_repair(fleet):
+    fleet.report("a b")
+    fleet.report("odd", inventory(numa_per_socket=1))
+    fleet.report("odd")
+    assert [(f.kind, f.ending) for f in fleet.findings(state="all")] == [("topology-outlier", "recovered")]
+
+
+def test_two_of_three_set_the_norm_for_a_device_that_the_third_lacks(fleet):
+    fleet.report("a b")
+    fleet.report("odd", inventory(missing={"nic3"}))
+    norm = fleet.site.view.cohort(fleet.summary("a").cohort).norm
+    assert norm.facts == fleet.site.store.state(node("a")).baseline.facts

@@ -152,3 +152,25 @@ def test_old_samples_become_daily_summaries(fleet):
     [series] = queries.measurements(fleet.site, node("a"), Period()).series
     assert [(day.low, day.median, day.high) for day in series.days] == [(389, 390, 391)]
     assert [value for _, value in series.samples] == [392]
+
+
+def test_a_gpu_that_keeps_all_its_links_is_not_blamed_for_its_peers(fleet):
+    fleet.report("a")
+    fleet.report("a", inventory(links={f"gpu{n}": 16 for n in range(7)}))
+    assert [finding.devices for finding in fleet.findings()] == [tuple(f"GPU{n}" for n in range(7))] * 2
+
+
+def test_a_fault_follows_its_gpu_through_a_renumbering_while_the_tool_fails(fleet):
+    fleet.report("a", inventory(links={"gpu3": 17}))
+    fleet.report("a", inventory(missing={"gpu0"}, tool="fails"))
+    [fault] = fleet.findings(kind="topology-fault")
+    assert (fault.devices, fault.summary) == (("GPU2",), "GPU2: 17 links where like GPUs have 18")
+
+
+def test_a_failed_probe_follows_its_nic_through_a_rename_and_goes_with_it(fleet):
+    fleet.report("a", probes=ProbeRound(failures=(Failure("ib-write-pairs", "zero", device="mlx5_3"),)))
+    [first] = fleet.findings()
+    fleet.report("a", inventory(nic_names=("mlx5_3", "mlx5_2", "mlx5_1", "mlx5_0")))
+    assert [(f.id, f.signature, f.devices) for f in fleet.findings()] == [(first.id, first.signature, ("mlx5_0",))]
+    fleet.report("a", inventory(missing={"nic3"}))
+    assert fleet.kinds() == ["topology-drift"]

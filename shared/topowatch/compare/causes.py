@@ -40,7 +40,7 @@ class _Grouping:
         self._gone_gpus |= {c.subject: ("listed", card_of(c.subject)) for c in changes if _is_unlisting(c, before)}
         self._replaced = {card_of(c.subject) for c in changes if c.property in ("id", DEVICE) and c.after != ABSENT}
         self._numa_mode_changed = any(map(changes_numa_mode, changes))
-        self._links = _LinkBlame([c for c in changes if "~" in c.subject], before, after)
+        self._links = _LinkBlame(changes, before, after)
 
     def place(self, change: Change) -> tuple[Key, list[str]]:
         subject, word = change.subject, change.property.partition(" ")[0]
@@ -76,7 +76,7 @@ class _Grouping:
 
     def _link_count(self, change: Change) -> tuple[Key, list[str]]:
         """A GPU's own count also falls when the far end of a link is at fault."""
-        if key := self._links.cause_touching(change.subject):
+        if key := self._links.cause_of_count(change):
             return key, []
         led_to = {gone: int(self._before.get(pair(change.subject, gone), "links") or 0) for gone in self._gone_gpus}
         if sum(led_to.values()) == int(change.before) - int(change.after):
@@ -109,11 +109,13 @@ class _LinkBlame:
     """A changed pair is the fault of the end that changed more, and of both where they changed alike."""
 
     def __init__(self, changes: list[Change], before: Sheet, after: Sheet) -> None:
-        pairs = {change.subject: ends(change.subject) for change in changes}
+        self._before = before
+        pairs = {change.subject: ends(change.subject) for change in changes if "~" in change.subject}
+        recounted = {change.subject for change in changes if change.property == "links"}
         involved = Counter(end for both in pairs.values() for end in both)
         peers = before.devices.keys() & after.devices.keys()
         guilt = {
-            gpu: (abs(_widest(before, gpu, peers) - _widest(after, gpu, peers)), count)
+            gpu: (gpu in recounted, abs(_widest(before, gpu, peers) - _widest(after, gpu, peers)), count)
             for gpu, count in involved.items()
         }
         self._blamed = {
@@ -122,13 +124,16 @@ class _LinkBlame:
         }
         together = components((blamed[0], blamed[-1]) for blamed in self._blamed.values())
         self._key = {gpu: ("links", min(group)) for group in together for gpu in group}
-        self._touching = {end: self._key[self._blamed[s][0]] for s, both in pairs.items() for end in both} | self._key
+        self._touching = {end: self._key[self._blamed[s][0]] for s, both in pairs.items() for end in both}
 
     def place(self, subject: str) -> tuple[Key, list[str]]:
         return self._key[self._blamed[subject][0]], self._blamed[subject]
 
-    def cause_touching(self, gpu: str) -> Key | None:
-        return self._touching.get(gpu)
+    def cause_of_count(self, change: Change) -> Key | None:
+        """Only in a mesh does a GPU lose links through its peer's fault. Behind a switch, all lead to every peer."""
+        gpu = change.subject
+        in_mesh = gpu in self._touching and _widest(self._before, gpu, set(self._before.devices)) < int(change.before)
+        return self._touching[gpu] if in_mesh and gpu not in self._key else self._key.get(gpu)
 
 
 def _widest(sheet: Sheet, gpu: str, peers: set[str]) -> int:

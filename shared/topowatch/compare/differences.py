@@ -33,4 +33,5 @@ def outliers(norm: Sheet, baseline: Sheet, known: Sheet, excused: frozenset[Fact
 def is_norm(problem: Problem, norm: Sheet, baseline: Sheet, known: Sheet) -> bool:
     """Whether taking this drift into the baseline leaves the node closer to its cohort, and in nothing further."""
     moved = baseline.applied(problem.changes, known.labels)
-    return departures(norm, moved) < departures(norm, baseline)
+    was, would_be = departures(norm, baseline), departures(norm, moved)
+    return bool(was - would_be) and departures(norm, known).isdisjoint(would_be - was)

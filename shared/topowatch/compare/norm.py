@@ -27,7 +27,7 @@ def norm_of(baselines: Mapping[Sheet, int]) -> Sheet | None:
                 votes[subject, name][value] += voters[baseline]
     facts: Facts = defaultdict(dict)
     for (subject, name), tally in votes.items():
-        agreed = _device_agreed(tally, nodes) if name == DEVICE else _agreed(tally, tally.total())
+        agreed = _device_agreed(tally, nodes) if name == DEVICE else _fact_agreed(tally, nodes)
         if agreed is not None:
             facts[subject][name] = agreed
     return ranked[0].replace(facts=dict(facts), labels=labels)
@@ -35,7 +35,12 @@ def norm_of(baselines: Mapping[Sheet, int]) -> Sheet | None:
 
 def _agreed(tally: Counter[Value], nodes: int) -> Value | None:
     value, count = tally.most_common(1)[0]
-    return value if nodes >= QUORUM and 3 * count >= 2 * nodes else None
+    return value if 3 * count >= 2 * nodes else None
+
+
+def _fact_agreed(tally: Counter[Value], nodes: int) -> Value | None:
+    """Baselines that do not know it abstain, as long as that leaves a quorum."""
+    return _agreed(tally, tally.total() if tally.total() >= QUORUM else nodes)
 
 
 def _device_agreed(tally: Counter[Value], nodes: int) -> Value | None:

@@ -7,7 +7,7 @@ from collections import Counter
 
 from topowatch.compare.cache import sheet_cache
 from topowatch.compare.diff import changes_between
-from topowatch.compare.sheet import Sheet, ends, pair
+from topowatch.compare.sheet import Sheet, changes_numa_mode, ends, pair
 from topowatch.pcitree import card_of
 from topowatch.problem import Value
 
@@ -23,9 +23,12 @@ def aligned(reference: Sheet, sheet: Sheet) -> Sheet:
     slots_hold = sheet.contents.roots and sheet.contents.roots == reference.contents.roots
     if slots_hold and not sheet.contents.virtual:
         return sheet
-    as_it_is = len(changes_between(reference, sheet))
-    if not as_it_is:
+    changes = changes_between(reference, sheet)
+    if not changes:
         return sheet
+    # NUMA numbers from another mode would draw devices to the wrong places.
+    reference = reference.applied(list(filter(changes_numa_mode, changes)), {})
+    as_it_is = len(changes_between(reference, sheet))
     relabelled = _renamed(sheet, _match_gpus(reference, sheet) | _match_others(reference, sheet), reference)
     return relabelled if len(changes_between(reference, relabelled)) <= as_it_is else sheet
 

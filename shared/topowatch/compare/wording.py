@@ -7,20 +7,18 @@ from topowatch import advice
 from topowatch.compare.cache import sheet_cache
 from topowatch.compare.causes import Cause
 from topowatch.compare.sheet import ABSENT, DEVICE, Label, Sheet, ends
+from topowatch.inventory import GPU_VENDORS
 from topowatch.problem import Change, Problem, Severity, Value, severity_of_drop, signature_of
 from topowatch.topology import CLASSES
 
-Effect = Literal["critical", "warning", "better"]
-"""What a change does to jobs. Whatever is not plainly better is at least a warning."""
+Effect = Literal["critical", "warning", "harmless"]
+"""What a change does to jobs. A harmless one is a warning too, unless it is a repair."""
 
 ROLES = {"gpu": "GPU", "nic": "NIC", "nvswitch": "NVSwitch", "switch": "PCIe switch", ABSENT: "no device"}
 FIRMWARE = "Compare the firmware settings with a like node's. Accept the change if it is meant."
 NEXT_STEPS = {
-    "lost": advice.LOST_DEVICE,
     "added": "Accept the change if the device is meant to be there.",
     "replaced": "Accept the change if the other part is meant.",
-    "listed": advice.DRIVER,
-    "links": advice.DIRECT_LINK,
     "pcie": advice.PCIE_LINK,
     "port": advice.PORT,
     "numa": FIRMWARE,
@@ -29,19 +27,20 @@ NEXT_STEPS = {
     "iommu": advice.IOMMU,
     "peer-memory": advice.PEER_MEMORY,
 }
+VENDORS_STEPS = {"lost": advice.lost_device, "listed": advice.driver, "links": advice.direct_link}
 
 
 def _less_is(harm: Effect | None) -> Callable[[Value, Value], Effect]:
     """With no harm given, it depends on how much is left."""
-    return lambda was, now: "better" if float(now) > float(was) else harm or severity_of_drop(float(now) / float(was))
+    return lambda was, now: "harmless" if float(now) > float(was) else harm or severity_of_drop(float(now) / float(was))
 
 
 def _later_is(harm: Effect, *best_first: Value) -> Callable[[Value, Value], Effect]:
-    return lambda was, now: "better" if best_first.index(now) < best_first.index(was) else harm
+    return lambda was, now: "harmless" if best_first.index(now) < best_first.index(was) else harm
 
 
 def _device_effect(was: Value, now: Value) -> Effect:
-    return "critical" if now == ABSENT else "better" if was == ABSENT else "warning"
+    return "critical" if now == ABSENT else "harmless"
 
 
 def _either(no: str, yes: str) -> Callable[[Value], str]:
@@ -50,7 +49,8 @@ def _either(no: str, yes: str) -> Callable[[Value], str]:
 
 class Meaning(NamedTuple):
     say: Callable[[Value], str]
-    effect: Callable[[Value, Value], Effect] = lambda was, now: "warning"
+    effect: Callable[[Value, Value], Effect] = lambda was, now: "harmless"
+    """By default neither value is the better one."""
 
 
 MEANINGS = {
@@ -73,7 +73,7 @@ MEANINGS = {
     "numa-nodes": Meaning("{} NUMA nodes".format),
     "numa": Meaning("NUMA node {}".format),
     "acs": Meaning(_either("ACS redirection off", "ACS redirection on"), _later_is("warning", False, True)),
-    "iommu": Meaning("IOMMU {}".format, lambda was, now: "better" if was == "translated" else "warning"),
+    "iommu": Meaning("IOMMU {}".format, lambda was, now: "warning" if now == "translated" else "harmless"),
     "peer-memory": Meaning(_either("GPUDirect unavailable", "GPUDirect available"), _less_is("warning")),
     "mesh": Meaning("CPU mesh layout {}".format),
 }
@@ -85,7 +85,7 @@ def effect_of(change: Change) -> Effect:
 
 
 def worsens_nothing(problem: Problem) -> bool:
-    return all(effect_of(change) == "better" for change in problem.changes)
+    return all(effect_of(change) == "harmless" for change in problem.changes)
 
 
 @sheet_cache
@@ -115,12 +115,19 @@ def problem_of(
         summary=summary,
         expected=expected,
         observed=observed,
-        next_step=advice.P2P if only_p2p else NEXT_STEPS[cause.topic],
+        next_step=advice.P2P if only_p2p else _next_step(cause, before),
         # A firmware setting is the same change whichever devices it moves.
         signature=signature_of(sorted(map(repr, cause.changes if cause.blamed else telling))),
         slots=cause.blamed,
         changes=cause.changes,
     )
+
+
+def _next_step(cause: Cause, sheet: Sheet) -> str:
+    if cause.topic not in VENDORS_STEPS:
+        return NEXT_STEPS[cause.topic]
+    ids = (str(sheet.get(slot, "id")) for slot in cause.blamed if sheet.get(slot, DEVICE) == "gpu")
+    return VENDORS_STEPS[cause.topic](GPU_VENDORS.get(next(ids, "")[:4]))
 
 
 def _word(change: Change) -> str:
@@ -159,10 +166,11 @@ def _contrast(expected: str, observed: str) -> str:
 def _loss(blamed: list[Label], lost: list[Label], drifted: bool) -> str:
     verb = "is gone" if drifted else "is missing, though its cohort has it"
     summary = f"the {ROLES[blamed[0].role]} at {', '.join(_last_address(blamed[0]))} {verb}"
+    if blamed[0].role == "switch":
+        # Their names have passed to other devices by now.
+        return f"{summary} (with {', '.join(f'the {ROLES[label.role]} at {label.pci}' for label in lost)})"
     names = [name for label in lost for name in label.names if name != label.pci]
-    return (
-        f"{summary} ({'with' if blamed[0].role == 'switch' else 'known as'} {', '.join(names)})" if names else summary
-    )
+    return f"{summary} (known as {', '.join(names)})" if names else summary
 
 
 def _peers(cause: Cause, changes: list[Change], labels: dict[str, Label], sheet: Sheet) -> str:

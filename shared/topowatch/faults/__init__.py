@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
+from msgspec import structs
+
 from topowatch.faults import direct_links, driver, narrow_links, peer_to_peer
 from topowatch.faults.scene import Scene
 from topowatch.inventory import Inventory
@@ -31,7 +33,15 @@ def still_standing(earlier: Iterable[Problem], topology: Topology) -> tuple[Prob
     """The faults now, and the earlier ones whose rule cannot see: unknown is not repaired."""
     spoke = {_rule_name(problem) for problem in topology.findings}
     blind = {name for name, (_, needs) in RULES.items() if needs in topology.unobserved and name not in spoke}
-    return (*topology.findings, *(problem for problem in earlier if _rule_name(problem) in blind))
+    return (*topology.findings, *(_renamed(problem, topology) for problem in earlier if _rule_name(problem) in blind))
+
+
+def _renamed(problem: Problem, topology: Topology) -> Problem:
+    """Names shift when a neighbour is lost."""
+    names = {device.slot: device.name for device in (*topology.switches, *topology.gpus)}
+    devices = tuple(names.get(slot, name) for name, slot in zip(problem.devices, problem.slots, strict=True))
+    summary = problem.summary.replace(", ".join(problem.devices), ", ".join(devices), 1)
+    return structs.replace(problem, devices=devices, summary=summary)
 
 
 def _rule_name(problem: Problem) -> str:

@@ -23,16 +23,16 @@ class Scene(NamedTuple):
 def fault(
     cause: str, severity: Severity, devices: Sequence[Device], what: str, *, expected: str, observed: str, step: str
 ) -> Problem:
-    names, slots = tuple(device.name for device in devices), tuple(sorted(device.slot for device in devices))
+    names, slots = tuple(device.name for device in devices), tuple(device.slot for device in devices)
     return Problem(
         kind="topology-fault",
-        cause=" ".join((cause, *slots)),
+        cause=" ".join((cause, *sorted(slots))),
         severity=severity,
         devices=names,
         summary=f"{', '.join(names)}: {what}" if names else what,
         expected=expected,
         observed=observed,
         next_step=step,
-        signature=signature_of(cause, slots, observed),
+        signature=signature_of(cause, sorted(slots), observed),
         slots=slots,
     )

@@ -41,13 +41,14 @@ def problems(state: NodeState) -> Iterator[Problem]:
 def _failed(source: str, failures: list[Failure], state: NodeState) -> Problem:
     lost = any(failure.cause == "gpu-lost" for failure in failures)
     observed = " and ".join(sorted({_said(failure) for failure in failures}))
-    named = [failure.device for failure in failures if failure.device]
-    topology = state.configuration.topology
-    devices = tuple(dict.fromkeys(n if lost or not (d := topology.device(n)) else d.name for n in named))
-    summary = f"{source} {observed}" + (f": {', '.join(devices)}" if devices else "")
+    slots = {}
+    for name in filter(None, (failure.device for failure in failures)):
+        device = state.configuration.topology.device(name)
+        slots[device.name if device and not lost else name] = device.slot if device else name
+    summary = f"{source} {observed}" + (f": {', '.join(slots)}" if slots else "")
     severity: Severity = "critical" if lost else "warning"
-    step = advice.LOST_DEVICE if lost else _JOURNAL
-    return _problem("source-failed", source, severity, summary, "an answer", observed, step, devices)
+    step = advice.lost_device("nvidia") if lost else _JOURNAL
+    return _problem("source-failed", source, severity, summary, "an answer", observed, step, slots)
 
 
 def _said(failure: Failure) -> str:
@@ -62,18 +63,21 @@ def _problem(
     expected: str,
     observed: str,
     next_step: str,
-    devices: tuple[str, ...] = (),
+    slots: dict[str, str] | None = None,
     since: float | None = None,
 ) -> Problem:
+    """`slots` are by the name of each device at fault."""
+    slots = slots or {}
     return Problem(
         kind=kind,
         cause=cause,
         severity=severity,
-        devices=devices,
+        devices=tuple(slots),
         summary=summary,
         expected=expected,
         observed=observed,
         next_step=next_step,
-        signature=signature_of(kind, cause, observed, devices),
+        signature=signature_of(kind, cause, observed, sorted(slots.values())),
+        slots=tuple(slots.values()),
         since=since,
     )

@@ -1,7 +1,9 @@
 """Takes one report into a node's state."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+
+from msgspec import structs
 
 from topowatch.compare.cache import sheet_cache
 from topowatch.compare.memory import last_known, with_gaps_filled
@@ -14,18 +16,13 @@ from topowatch.judge.review import review
 from topowatch.judge.state import Cohort, Configuration, Epoch, NodeState, Outcome
 from topowatch.text import counted
 from topowatch.topology import Topology
-from topowatch.wire import PAIRS, ProbeRound, Report, Versions
+from topowatch.traits import version_traits
+from topowatch.wire import PAIRS, Failure, ProbeRound, Report, Versions
 
 REMEMBERED_EPOCHS = 8
 MAX_PROBE_FAILURES = 1024
 TWIN_INTERVALS = 6
 """For how many of its intervals a second machine must stay silent before it counts as gone."""
-VERSION_NAMES = {
-    "bios": "BIOS",
-    "gpu_driver": "GPU driver",
-    "gpu_firmware": "GPU firmware",
-    "nic_firmware": "NIC firmware",
-}
 
 
 def new_state(node: str, configuration: Configuration, time: float) -> NodeState:
@@ -50,10 +47,11 @@ def take_report(
     joined, earlier = not state.epochs, state.configuration
     state.time = max(time, state.time)
     state.interval, state.stale, state.failures = report.interval, False, report.failures
+    versions = state.versions
     context = _take_epoch(state, report) + _take_versions(state, report.versions)
     if context:
         state.context, state.context_time = tuple(context), state.time
-        outcome.log(state.node, "context", "; ".join(context), state.time)
+        outcome.log(state.node, "context", "; ".join(context), state.time, earlier_versions=versions)
     _take_configuration(state, configuration, report.cohort)
     if joined or configuration.digest != earlier.digest:
         outline = _outline(configuration.topology)
@@ -90,12 +88,13 @@ def _take_epoch(state: NodeState, report: Report) -> list[str]:
 def _take_versions(state: NodeState, versions: Versions) -> list[str]:
     if versions == state.versions:
         return []
-    earlier, state.versions = state.versions, filled(versions, state.versions)
-    pairs = ((name, getattr(earlier, name), getattr(state.versions, name)) for name in Versions.__struct_fields__)
-    return [f"{VERSION_NAMES.get(name, name)} {old} to {new}" for name, old, new in pairs if old and old != new]
+    earlier, state.versions = version_traits(state.versions), filled(versions, state.versions)
+    now = version_traits(state.versions)
+    return [f"{name} {old} to {now[name]}" for name, old in earlier.items() if old and old != now[name]]
 
 
 def _take_configuration(state: NodeState, configuration: Configuration, label: str | None) -> None:
+    state.probe_failures = tuple(_followed(state.probe_failures, state.configuration.topology, configuration.topology))
     state.configuration = configuration
     state.known = last_known(state.known, configuration.sheet)
     state.baseline = with_gaps_filled(state.baseline, state.known)
@@ -106,6 +105,16 @@ def _take_configuration(state: NodeState, configuration: Configuration, label: s
     # The baseline's GPUs count, so that no fault moves a node out of its cohort.
     hardware = (*models, _gpu_id(state.baseline) or _gpu_id(state.known))
     state.cohort = label or " / ".join(filter(None, hardware)) or "unknown"
+
+
+def _followed(failures: Iterable[Failure], earlier: Topology, now: Topology) -> Iterator[Failure]:
+    """A probe's failure follows its device through a rename, and goes with it: no later probe would end it."""
+    for failure in failures:
+        was = earlier.device(failure.device or "")
+        if not was or not {"ports", "pcie-links"}.isdisjoint(now.unobserved):
+            yield failure
+        elif device := next((device for device in (*now.nics, *now.gpus) if device.slot == was.slot), None):
+            yield structs.replace(failure, device=device.name if failure.device == was.name else device.pci)
 
 
 @sheet_cache

@@ -1,5 +1,7 @@
 """Brings a node's findings into line with what is wrong with it now."""
 
+from collections.abc import Collection, Sequence
+
 from msgspec import structs
 
 from topowatch.compare import differences
@@ -8,6 +10,7 @@ from topowatch.compare.wording import worsens_nothing
 from topowatch.drift import watch as detector
 from topowatch.judge import blindness
 from topowatch.judge.state import Cohort, NodeState, Outcome
+from topowatch.judge.twins import marks_of, twins_of
 from topowatch.problem import Problem
 from topowatch.records import NOBODY, Author, Ending, Finding
 from topowatch.wire import digest
@@ -20,34 +23,38 @@ def review(state: NodeState, cohort: Cohort, time: float, outcome: Outcome) -> N
     state.policy = cohort.policy
     state.silences = tuple(silence for silence in state.silences if silence.until > time)
     problems = _problems(state, cohort)
-    if [problem for problem in problems.values() if _settled(state, cohort, problem, time, outcome)]:
+    if _take_accepted(state, cohort, problems.values(), time, outcome):
+        problems = _problems(state, cohort)
+    while repair := next((problem for problem in problems.values() if _is_repair(state, cohort, problem)), None):
+        _move_baseline(state, repair)
+        outcome.log(state.node, "accepted", repair.summary, time, Author(reason="a repair"))
         problems = _problems(state, cohort)
     for key in [key for key in state.findings if key not in problems]:
         end(state, state.findings[key], "recovered", NOBODY, time, outcome)
     for key, problem in problems.items():
-        _keep_open(state, cohort, key, problem, time, outcome)
+        _keep_open(state, key, problem, _silenced_until(state, cohort, problem, problems.values(), time), time, outcome)
 
 
-def accept(state: NodeState, cohort: Cohort, problem: Problem, author: Author, time: float, outcome: Outcome) -> None:
-    """Moves the baseline by this difference alone, or marks it as meant. `review` must follow."""
-    if problem.kind == "bandwidth-drift":
-        detector.accept(state.watch, problem)
-    elif problem.kind in ("topology-drift", "topology-outlier"):
-        earlier = state.baseline
-        if problem.kind == "topology-drift":
-            _move_baseline(state, problem)
-        changes = set(problem.changes)
-        if cohort.norm:
-            changes |= differences.departures(cohort.norm, state.baseline) - differences.departures(
-                cohort.norm, earlier
-            )
-        state.excused |= {(change.subject, change.property, change.after) for change in changes}
-    else:
-        state.meant |= {problem.signature}
-    if finding := state.findings.get(_key(problem)):
-        end(state, finding, "accepted", author, time, outcome)
-    else:
-        outcome.log(state.node, "accepted", problem.summary, time, author)
+def accept(
+    state: NodeState, cohort: Cohort, chosen: Sequence[Problem], author: Author, time: float, outcome: Outcome
+) -> None:
+    """Moves the baseline by these differences alone, or marks them as meant. `review` must follow."""
+    changes = _changes(state, cohort)
+    twins = [twin for problem in chosen for twin in twins_of(problem, changes)]
+    for problem in {_key(problem): problem for problem in (*chosen, *twins)}.values():
+        if problem.kind == "bandwidth-drift":
+            detector.accept(state.watch, problem)
+        elif problem.kind in ("topology-drift", "topology-outlier"):
+            _accept_change(state, cohort, problem)
+        else:
+            state.meant |= marks_of(problem)
+        if finding := state.findings.get(_key(problem)):
+            end(state, finding, "accepted", author, time, outcome)
+        else:
+            outcome.log(state.node, "accepted", problem.summary, time, author)
+    for finding in list(state.findings.values()):
+        if finding.kind == "topology-fault" and _is_meant(state, finding, _changes(state, cohort)):
+            end(state, finding, "accepted", author, time, outcome)
 
 
 def end(state: NodeState, finding: Finding, ending: Ending, author: Author, time: float, outcome: Outcome) -> None:
@@ -60,53 +67,84 @@ def _key(problem: Problem) -> str:
     return f"{problem.kind} {problem.cause}"
 
 
+def _changes(state: NodeState, cohort: Cohort) -> tuple[Problem, ...]:
+    drift = differences.drift(state.baseline, state.known)
+    if not cohort.norm:
+        return drift
+    excused = state.excused.union(*(acceptance.facts for acceptance in cohort.acceptances))
+    return drift + differences.outliers(cohort.norm, state.baseline, state.known, excused)
+
+
 def _problems(state: NodeState, cohort: Cohort) -> dict[str, Problem]:
-    problems = [
-        *differences.drift(state.baseline, state.known),
-        *state.faults,
-        *blindness.problems(state),
-    ]
-    if cohort.norm:
-        excused = state.excused.union(*(acceptance.facts for acceptance in cohort.acceptances))
-        problems += differences.outliers(cohort.norm, state.baseline, state.known, excused)
+    changes = _changes(state, cohort)
+    plain = [*state.faults, *blindness.problems(state)]
     if state.link_errors:
-        problems += state.link_errors.problems(state.configuration.scene)
+        plain += state.link_errors.problems(state.configuration.scene)
+    if state.meant:
+        state.meant &= {mark for problem in plain for mark in marks_of(problem)}
+        plain = [problem for problem in plain if not _is_meant(state, problem, changes)]
+    problems = [*changes, *plain]
     if state.watch.tracks or state.verdicts:
         problems += detector.problems(state.watch, state.configuration.topology, state.verdicts)
-    state.meant &= {problem.signature for problem in problems}
-    return {_key(problem): problem for problem in problems if problem.signature not in state.meant}
+    return {_key(problem): problem for problem in problems}
 
 
-def _settled(state: NodeState, cohort: Cohort, problem: Problem, time: float, outcome: Outcome) -> bool:
-    """Takes in a change that the cohort has accepted, or that is a repair."""
-    for acceptance in cohort.acceptances:
-        if acceptance.signature == problem.signature and time < acceptance.until:
-            accept(state, cohort, problem, acceptance, time, outcome)
-            return True
-    if problem.kind == "topology-drift" and worsens_nothing(problem) and _is_repair(state, cohort, problem):
+def _is_meant(state: NodeState, problem: Problem, changes: Sequence[Problem]) -> bool:
+    """It was accepted on each of its devices, and none has become worse since."""
+    drifts = (twin for twin in twins_of(problem, changes) if twin.kind == "topology-drift")
+    return marks_of(problem) <= state.meant and all(map(worsens_nothing, drifts))
+
+
+def _accept_change(state: NodeState, cohort: Cohort, problem: Problem) -> None:
+    earlier, facts = state.baseline, set(problem.changes)
+    if problem.kind == "topology-drift":
         _move_baseline(state, problem)
-        outcome.log(state.node, "accepted", problem.summary, time, Author(reason="a repair"))
-        return True
-    return False
+    if cohort.norm:
+        facts |= differences.departures(cohort.norm, state.baseline) - differences.departures(cohort.norm, earlier)
+    state.excused |= {(change.subject, change.property, change.after) for change in facts}
+    for fault in twins_of(problem, state.faults):
+        state.meant |= marks_of(fault, problem.devices)
+
+
+def _take_accepted(
+    state: NodeState, cohort: Cohort, problems: Collection[Problem], time: float, outcome: Outcome
+) -> bool:
+    """Accepts the changes that the cohort has accepted, and tells whether there were any."""
+    taken = False
+    for acceptance in cohort.acceptances:
+        if time < acceptance.until and (chosen := [p for p in problems if p.signature == acceptance.signature]):
+            accept(state, cohort, chosen, acceptance, time, outcome)
+            taken = True
+    return taken
 
 
 def _is_repair(state: NodeState, cohort: Cohort, problem: Problem) -> bool:
-    """It makes the node like its cohort, or it ends a fault that the node was born with."""
+    """It worsens nothing, and makes the node like its cohort or ends a fault that the node was born with."""
+    if problem.kind != "topology-drift" or not worsens_nothing(problem):
+        return False
     if cohort.norm and differences.is_norm(problem, cohort.norm, state.baseline, state.known):
         return True
-    standing = {fault.cause for fault in state.faults}
-    mended = (f for f in state.findings.values() if f.kind == "topology-fault" and f.cause not in standing)
-    return any(set(problem.devices) <= set(f.devices) and bool(problem.devices) == bool(f.devices) for f in mended)
+    return bool(twins_of(problem, state.findings.values())) and not twins_of(problem, state.faults)
 
 
 def _move_baseline(state: NodeState, problem: Problem) -> None:
     state.baseline = with_gaps_filled(state.baseline.applied(problem.changes, state.known.labels), state.known)
 
 
-def _keep_open(state: NodeState, cohort: Cohort, key: str, problem: Problem, time: float, outcome: Outcome) -> None:
+def _silenced_until(
+    state: NodeState, cohort: Cohort, problem: Problem, others: Collection[Problem], time: float
+) -> float | None:
+    silences = [silence for silence in state.silences + cohort.silences if silence.until > time]
+    twins = twins_of(problem, others) if silences else ()
+    signatures = {problem.signature, *(twin.signature for twin in twins if set(problem.devices) <= set(twin.devices))}
+    return max((silence.until for silence in silences if silence.covers(problem.kind, signatures)), default=None)
+
+
+def _keep_open(
+    state: NodeState, key: str, problem: Problem, silenced_until: float | None, time: float, outcome: Outcome
+) -> None:
     earlier = state.findings.get(key)
     since = earlier.since if earlier else min(time, problem.since or time)
-    silences = (s.until for s in state.silences + cohort.silences if s.until > time and s.covers(problem))
     fields = structs.asdict(problem)
     fields["since"] = since
     finding = Finding(
@@ -115,7 +153,7 @@ def _keep_open(state: NodeState, cohort: Cohort, key: str, problem: Problem, tim
         node=state.node,
         cohort=state.cohort,
         also_changed=earlier.also_changed if earlier else _context(state, problem, since),
-        silenced_until=max(silences, default=None),
+        silenced_until=silenced_until,
     )
     if finding != earlier:
         state.findings[key] = outcome.findings[finding.id] = finding

@@ -93,7 +93,7 @@ class NodeState(Struct, kw_only=True, omit_defaults=True):
     last_pairs: float | None = None
 
     meant: frozenset[str] = frozenset()
-    """Signatures of accepted problems that have no baseline to move. Each is forgotten once its problem is over."""
+    """The marks of accepted problems that have no baseline to move. Each is forgotten once its problem is over."""
     excused: frozenset[Fact] = frozenset()
     """Accepted facts, which make it no outlier."""
     silences: tuple[Silence, ...] = ()
@@ -136,10 +136,11 @@ class Outcome(Struct):
         *,
         finding: str | None = None,
         inventory: str | None = None,
+        earlier_versions: Versions | None = None,
     ) -> None:
-        details = {"by": author.by, "reason": author.reason}
+        details = {"finding": finding, "inventory": inventory, "by": author.by, "reason": author.reason}
         self.events.append(
-            Event(time=time, type=kind, summary=summary, node=node, finding=finding, inventory=inventory, **details)
+            Event(time=time, type=kind, summary=summary, node=node, earlier_versions=earlier_versions, **details)
         )
 
     def place(self, node: str, ended: list[Interval], placing: Placing) -> None:
