@@ -1,3 +1,4 @@
+import re
 import socket
 import time
 from collections import Counter
@@ -62,6 +63,21 @@ def test_the_open_findings_are_the_stories_and_no_others(demo):
     now = time.time()
     found = [(host, round((now - f.since) / 3600), f.kind, f.severity, f.summary) for host, f in findings_of(demo)]
     assert sorted(found) == FINDINGS
+
+
+def test_a_next_step_names_only_the_tools_of_the_device_s_vendor(demo):
+    steps = {(host, finding.kind): finding.next_step for host, finding in findings_of(demo)}
+    assert steps["gpu003", "topology-drift"] == steps["gpu003", "topology-fault"]
+    assert steps["gpu003", "topology-drift"].startswith("Run `nvidia-smi nvlink -s`, and look for Xid 74")
+    assert "Xid 79" in steps["gpu018", "topology-drift"]
+    assert "Xid" not in steps["gpu021", "topology-outlier"]
+
+
+def test_the_blamed_cable_stands_out_from_its_adapter_s_loopback(demo, cli):
+    fleet, client, _ = demo
+    lines = cli("nodes", fleet.nodes["gpu007"].id, "--collector", client.url).out.splitlines()
+    shares = {line.split("  ")[0]: re.search(r"\d+%", line)[0] for line in lines if re.match("ib-write.* mlx5_2", line)}
+    assert shares == {"ib-write": "100%", "ib-write to other nodes": "68%"}
 
 
 def test_the_only_ended_finding_is_the_repaired_port(demo):

@@ -22,7 +22,7 @@ _AGAINST: dict[Alarm, str] = {
     "nominal": "what its link should carry",
 }
 _NEXT_STEP = {
-    "nic": "Check the adapter's PCIe width and speed, its temperature, and recent firmware, driver or BIOS changes.",
+    "nic": "Check the NIC's PCIe width and speed, its temperature, and recent firmware, driver or BIOS changes.",
     "gpu": "Check the GPU's PCIe and direct links, its clocks, and recent driver, firmware or BIOS changes.",
     "node": "Look for stray processes, failed memory, and recent kernel or BIOS changes.",
     "pair": "Either end may be at fault. Run `topowatch probe pairs` on three or more nodes to tell which.",

@@ -13,9 +13,8 @@ def unlisted_gpus(scene: Scene) -> Iterator[Problem]:
     for gpu in scene.topology.gpus:
         if gpu.listed is False and gpu.pci_id in working:
             what = "this GPU is on the PCI bus, but its driver does not list it"
-            yield fault(
-                "unlisted", "critical", [gpu], what, expected="listed", observed="not listed", step=advice.DRIVER
-            )
+            step = advice.driver(gpu.vendor)
+            yield fault("unlisted", "critical", [gpu], what, expected="listed", observed="not listed", step=step)
 
 
 def fabric_not_ready(scene: Scene) -> Iterator[Problem]:

@@ -44,7 +44,7 @@ def iommu_translates(scene: Scene) -> Iterator[Problem]:
 def no_peer_memory(scene: Scene) -> Iterator[Problem]:
     dma = scene.inventory.dma
     if dma and dma.peer_memory == "none" and any(isinstance(b, Nic) for _, b in _switch_pairs(scene)):
-        what = "RDMA adapters cannot reach GPU memory, so GPUDirect falls back to copies through the host"
+        what = "NICs cannot reach GPU memory, so GPUDirect falls back to copies through the host"
         expected = "a peer-memory module or dma-buf"
         yield fault("peer-memory", "warning", [], what, expected=expected, observed="neither", step=advice.PEER_MEMORY)
 
