@@ -143,6 +143,25 @@ def test_compare_takes_one_node_at_two_times_and_nodes_with_their_versions(fleet
     assert {row["property"]: row["cells"] for row in ask("compare", "gpu[1,4]")["rows"]}["BIOS"] == ["2.0", "1.0"]
 
 
+def test_compare_shows_the_versions_that_a_node_had_at_a_time(fleet, ask):
+    rows = ask("compare", "gpu1@1d", "gpu4@1d", "gpu1@now", "gpu1")["rows"]
+    assert {row["property"]: row["values"] for row in rows}["BIOS"] == ["1.0", "1.0", "2.0", "2.0"]
+
+
+def test_totals_leave_out_what_no_gpu_tells(fleet, cli):
+    assert cli("fleet").out.endswith(" GiB of GPU memory\n")
+
+
+@pytest.mark.parametrize(("flags", "variable"), [(["--site-provides-tls"], "0"), ([], "1")])
+def test_plain_http_beyond_loopback_needs_the_site_s_word(cli, monkeypatch, respx_mock, flags, variable):
+    respx_mock.get("http://collector.invalid/api/v1/nodes").respond(json={"nodes": []})
+    monkeypatch.setenv("TOPOWATCH_COLLECTOR", "http://collector.invalid")
+    monkeypatch.setenv("TOPOWATCH_SITE_PROVIDES_TLS", "0")
+    assert "or give --site-provides-tls" in cli("nodes").err
+    monkeypatch.setenv("TOPOWATCH_SITE_PROVIDES_TLS", variable)
+    assert cli("nodes", *flags) == (0, "No node has reported yet.\n", "")
+
+
 def test_compare_reads_files_with_no_collector(cli, samples):
     outcome = cli("compare", samples / "nvidia_topo_synthetic.txt", samples / "rocm_showtopo_synthetic.txt")
     assert ["GPUs", "4", "same"] in [line.split() for line in outcome.out.splitlines()]
@@ -231,6 +250,7 @@ def test_silences_are_set_listed_and_lifted(own_fleet, ask, cli):
     ask("silence", "--cohort", "gpu1", "--kind", "stale", "--until", "1h", "--reason", "power")
     assert [(s["host"], s["cohort"], s["kind"]) for s in ask("silence")["silences"]] == [(None, "train", "stale")]
     assert statuses(ask)["gpu3"] == "critical"
+    assert [event["type"] for event in ask("history")["events"]] == ["silenced"] * 2 + ["lifted"] * 2 + ["silenced"]
 
 
 def test_a_reference_is_pinned_and_unpinned(own_fleet, cli, ask):
@@ -238,6 +258,7 @@ def test_a_reference_is_pinned_and_unpinned(own_fleet, cli, ask):
     assert "gpu4, as it was when pinned" in cli("pin").out
     ask("pin", "--unpin", "train")
     assert ask("pin")["cohorts"][0]["pinned"] is None
+    assert [event["type"] for event in ask("history")["events"]] == ["pinned", "unpinned"]
 
 
 def test_no_host_name_or_key_reaches_the_collector(own_fleet, cli, monkeypatch):

@@ -4,14 +4,11 @@ import argparse
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from msgspec import structs
-
 from topowatch import api
 from topowatch.classify import classify
 from topowatch.errors import InputError
-from topowatch.judge.report import VERSION_NAMES
 from topowatch.reading import read_inventory
-from topowatch.sidebyside import SAME, Row, row_of, side_by_side
+from topowatch.sidebyside import SAME, Row, side_by_side, version_rows
 from topowatch.topology import Topology
 from topowatch.traits import UNKNOWN
 from topowatch.wire import Versions
@@ -51,8 +48,8 @@ def run(args: argparse.Namespace) -> int:
     if len(columns) < 2:
         raise InputError("give two or more files or nodes, as in: compare gpu017@7d gpu017")
     rows = side_by_side([column.topology for column in columns])
-    if remote and all(column.node and column.at is None for column in columns):
-        rows += _version_rows(remote, columns)
+    if remote and all(column.node for column in columns):
+        rows += version_rows([_versions(remote, column) for column in columns])
     shown = [row for row in rows if row.differs or not args.differences]
     if args.json:
         heads = [{"title": column.title, "node": column.node, "at": column.at} for column in columns]
@@ -79,14 +76,17 @@ def _columns(remote: Remote | None, word: str) -> Iterator[Column]:
         yield Column(remote.names.of(node) + timed + when, topology, node, at)
 
 
-def _version_rows(remote: Remote, columns: list[Column]) -> list[Row]:
-    """The collector keeps only each node's present versions."""
-    versions = [structs.asdict(remote.call(f"nodes/{column.node}", api.NodeDetail).versions) for column in columns]
-    return [
-        row_of(VERSION_NAMES.get(name, name), (node[name] or UNKNOWN for node in versions))
-        for name in Versions.__struct_fields__
-        if any(node[name] for node in versions)
-    ]
+def _versions(remote: Remote, column: Column) -> Versions:
+    """What the first change after the column's time replaced, else the present ones."""
+    if column.at is not None:
+        since = api.HistoryQuery(since=column.at, limit=api.MAX_LIMIT)
+        for event in remote.call(f"nodes/{column.node}/history", api.History, query=since).events:
+            if event.earlier_versions:
+                return event.earlier_versions
+        # A retired node has a past, but no present.
+        if not remote.has(str(column.node)):
+            return Versions()
+    return remote.call(f"nodes/{column.node}", api.NodeDetail).versions
 
 
 def _cells(row: Row) -> list[str | Styled]:

@@ -8,9 +8,9 @@ from topowatch.errors import NotFoundError
 from topowatch.records import Event, EventType, Finding
 from topowatch_collector.store import schema
 
-ACTIONS: tuple[EventType, ...] = ("accepted", "silenced", "pinned", "retired")
+ACTIONS: tuple[EventType, ...] = ("accepted", "silenced", "lifted", "pinned", "unpinned", "retired")
 _NAMES_INVENTORY: tuple[EventType, ...] = ("joined", "inventory")
-_ROUTINE: tuple[EventType, ...] = ("context", "opened", "changed", "recovered")
+_ROUTINE: tuple[EventType, ...] = ("opened", "changed", "recovered")
 _FINDING, _EVENT = msgspec.msgpack.Decoder(Finding), msgspec.msgpack.Decoder(Event)
 _findings, _events = schema.findings.c, schema.events.c
 
@@ -48,7 +48,7 @@ def inventories(connection: Connection, node: str) -> list[str]:
 
 
 def forget(connection: Connection, before: float) -> None:
-    """Operators' actions stay for good, and so do inventories, which say what a node was at any later time."""
+    """Operators' actions stay for good, and so do inventories and versions, which say what a node was at any time."""
     connection.execute(delete(schema.findings).where(_findings.ended < before))
     connection.execute(delete(schema.events).where(_events.type.in_(_ROUTINE), _events.time < before))
     connection.execute(delete(schema.sample_days).where(schema.sample_days.c.time < before))
