@@ -83,7 +83,7 @@ def _summary(topology: Topology) -> str:
     known = ", ".join(part for part in sums if part)
     parts = [
         counted(total.gpus, "GPU") + (f" ({known})" if known else ""),
-        counted(len(topology.nics), "adapter"),
+        counted(len(topology.nics), "NIC"),
         counted(topology.sockets, "socket") if topology.sockets else "sockets unknown",
     ]
     return ", ".join(parts)
@@ -118,7 +118,7 @@ def _gpu_facts(gpu: Gpu) -> dict[str, object]:
 def _nic_facts(nic: Nic) -> dict[str, object]:
     ports = [f"{port.gbps:g} Gb/s" if port.gbps else port.state or "unknown" for port in nic.ports]
     gpudirect = {True: "yes", False: "no", None: None}[nic.gpudirect]
-    return {"ADAPTER": nic.name, **_place(nic), "PORTS": ", ".join(ports) or None, "GPUDIRECT": gpudirect}
+    return {"NIC": nic.name, **_place(nic), "PORTS": ", ".join(ports) or None, "GPUDIRECT": gpudirect}
 
 
 def _print_filled(rows: list[dict[str, object]]) -> None:
@@ -145,7 +145,7 @@ def _print_matrix(topology: Topology) -> None:
         label, text = (word, f"{path_class}: {meaning}") if short and word != path_class else (path_class, meaning)
         print_line("  ", (label.ljust(14), STYLES[path_class]), text)
     if any(path.assumed for path in topology.paths):
-        print_line("  ", "~".ljust(14), "assumed: the input does not map these devices to sockets")
+        print_line("  ", "~".ljust(14), "assumed: the input lacks what would confirm it")
     if any(path.reverse_code for path in topology.paths):
         print_line("  ", "!".ljust(14), "the two directions disagree; the worse is shown")
 

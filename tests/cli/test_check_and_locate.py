@@ -19,7 +19,7 @@ def on_node(cli, tmp_path, monkeypatch):
 
 
 def test_a_healthy_node_says_what_was_not_observed(on_node):
-    assert on_node("check") == (0, "OK: 8 GPUs, 4 adapters, no fault (not observed: acs)\n", "")
+    assert on_node("check") == (0, "OK: 8 GPUs, 4 NICs, no fault (not observed: acs)\n", "")
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from topowatch_cli.acting import Result, add_action_flags, author_of, on_cohort,
 from topowatch_cli.output import print_line, print_table
 from topowatch_cli.remote import COHORT_HELP, NODES_HELP, Remote, signature
 
-EXAMPLE = """topowatch accept f-5c1e09a7b3d24f68 --reason 'second adapter fitted'
+EXAMPLE = """topowatch accept f-5c1e09a7b3d24f68 --reason 'second NIC fitted'
 topowatch accept gpu017 --reason 'rebuilt with 4 GPUs'
 topowatch accept --signature 9d41c07e55ab3f12 --cohort h100 --until 7d --reason 'BIOS 2.1 roll-out'"""
 _FINDING_ID = re.compile("f-[0-9a-f]{16}")

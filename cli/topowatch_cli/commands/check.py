@@ -72,7 +72,7 @@ def judge(seen: Observation) -> Verdict:
     remarks = [*map(_of_problem, topology.findings), *map(_of_failure, seen.failures)]
     remarks.sort(key=lambda remark: WORST_FIRST.index(remark[0]))
     if not remarks:
-        devices = f"{counted(len(topology.gpus), 'GPU')}, {counted(len(topology.nics), 'adapter')}, no fault"
+        devices = f"{counted(len(topology.gpus), 'GPU')}, {counted(len(topology.nics), 'NIC')}, no fault"
         gaps = f" (not observed: {', '.join(topology.unobserved)})" if topology.unobserved else ""
         remarks = [("OK", devices + gaps)]
     summary = "; ".join(text for _, text in remarks)

@@ -16,7 +16,7 @@ from topowatch_cli.output import print_line, print_table
 from topowatch_cli.remote import COHORT_HELP, NODES_HELP, Remote, signature
 
 EXAMPLE = """topowatch silence 'gpu[017-018]' --until 3d --reason 'riser on order, ticket 4711'
-topowatch silence --cohort h100 --kind stale --until 2026-01-31T18:00 --reason 'power work'
+topowatch silence --cohort h100 --kind stale --until 6h --reason 'power work'
 topowatch silence gpu017 --lift"""
 
 
