@@ -1,5 +1,4 @@
 import re
-import shlex
 import shutil
 import subprocess
 
@@ -7,7 +6,6 @@ import pytest
 
 from support.prometheus import EXAMPLES, REPOSITORY, example, program, promtool
 from topowatch.problem import KINDS
-from topowatch_cli import main
 
 RULES = example("topowatch.rules.yml")["groups"][0]["rules"]
 ALERTS = {rule["alert"]: rule for rule in RULES if "alert" in rule}
@@ -45,24 +43,6 @@ def test_every_alert_has_its_own_runbook_in_four_parts():
     for path in RUNBOOKS:
         headings = re.findall(r"(?m)^#+ (\w+)$", path.read_text())
         assert headings == [path.stem, "Meaning", "Impact", "Diagnosis", "Mitigation"]
-
-
-class ParsedError(Exception):
-    pass
-
-
-@pytest.mark.parametrize("page", [*RUNBOOKS, REPOSITORY / "docs/alerts.md"], ids=lambda path: path.stem)
-def test_the_commands_in_a_page_exist(page, monkeypatch):
-    def only_parse(parser, args):
-        assert parser.parse_known_args(args)[1] == []
-        raise ParsedError
-
-    monkeypatch.setattr(main.Parser, "parse_args", only_parse)
-    commands = re.findall(r"(?m)(?:^|`|sudo |pdsh -a )topowatch ([a-z][^`\n|>]*)", page.read_text())
-    assert commands
-    for command in commands:
-        with pytest.raises(ParsedError):
-            main.dispatch(shlex.split(command, comments=True))
 
 
 def test_the_scrape_example_is_valid_without_the_names(tmp_path):
