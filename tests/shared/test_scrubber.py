@@ -104,6 +104,10 @@ REPLACED = {
     "JobID  Partition  User  State  Exit\n1.0               ines  DONE   0\n2      a          omar  DONE   0": (
         "JobID  Partition  User  State  Exit\n1.0               USER_1  DONE   0\n2      a          USER_2  DONE   0"
     ),
+    "NID: 145 (0x00091)": "NID: LID_1",
+    "Nodes=lark CPU_IDs=0-7 NCCL_COMM_ID=rook:1234": "Nodes=HOST_1 CPU_IDs=0-7 NCCL_COMM_ID=HOST_2:1234",
+    "$ scontrol show node lark\nok: [rook]": "$ scontrol show node HOST_1\nok: [HOST_2]",
+    "lark-12   NotReady": "HOST_1   NotReady",
     "\x1b[32mines\x1b[0m@lark:~$": "USER_1@HOST_1:~$",
 }
 
@@ -134,6 +138,7 @@ def test_identifiers_go_with_no_name_given(text):
         "Serial Number: None\nThermal State: Safe",
         "MLX:MN=MLNX:CSKU=V2:UUID=V3:PCI=V0:MODL=CX7 [1af4:1000] on usb-0000:cd:00.4",
         "memcpy@plt modprobe@drm.service node.kubernetes.io/instance-type nvcr.io/nvidia",
+        "RSP: 0018:ffffa1b2c4d59e28",
         "bash: hostname: command not found",
         "GPU[1-7] cpus[0-3] /sys/devices/system/node/node128",
         "6.8.0-g1a2b3c4d5e6f 5.14.0-427.13.1.el9_4.x86_64",

@@ -36,7 +36,7 @@ _ID_CUES = (
 HOST_KEYS = (
     r"(?:host|computer)[ _]?name|fqdn|node[ _]?(?:name|list|addr|desc(?:ription)?)|data for node"
     r"|(?:batch|remote|local|submit|exec|slurmctld|storage|backup|dbd)[ _]?host(?:\[\d\])?"
-    r"|allocnode:sid|controlmachine|(?:master|topology)_addr"
+    r"|allocnode:sid|controlmachine|(?:master|topology)_addr|nccl_comm_id"
 )
 _LOOSE_HOST_KEYS = r"(?<![a-z/])(?<!per_)(?:hosts?|nodes?|server|peer|instance)"
 USER_KEYS = r"(?<![a-z])(?:(?:admin|mail)?user(?:[ _]?(?:name|id))?|logname|owner|account|group(?:id|_name))"
@@ -58,8 +58,13 @@ _PLACES: list[tuple[Kind, str, str]] = [
     ("LID", "ca |sw ", rf"\b(?:ca|sw) +(?P<it>\d{{1,5}}) +\d{{1,3}} {_GUID}"),
     ("LID", '] ==|] "', r'\b(?P<it>\d{1,5}) +\d{1,3}\[[ \d]{1,4}\] (?:==|")'),
     ("LID", ": nic 0x", r": nic (?P<it>0x[0-9a-f]+) pid"),
+    ("LID", "nid:", r"\bnid: +(?P<it>\d+(?: \(0x[0-9a-f]+\))?)"),
     ("LID", "lid", rf"(?<![a-z])(?:[sd]|sm|base)?lid(?:{_IS}|[ \t]{{1,80}})(?P<it>0x[0-9a-f]+|\d+(?:-\d+)?)\b"),
-    ("HOST", "host|node|fqdn|_addr|computer|controlmachine", rf"(?:{HOST_KEYS}){_IS}(?!command not){HOST_LIST}"),
+    (
+        "HOST",
+        "host|node|fqdn|_addr|computer|controlmachine|comm_id",
+        rf"(?:{HOST_KEYS}){_IS}(?!command not){HOST_LIST}",
+    ),
     ("HOST", "host|node|server|peer|instance", rf"{_LOOSE_HOST_KEYS}{_IS}{NUMBERED}{HOST_LIST}"),
     ("HOST", "node|nid", rf"{_START}(?<!/)(?P<it>(?:node|nid)\d{{3,}}){_END}"),
     ("HOST", "nccl|@|mcw|] rank| device ", rf"(?P<it>{_DIGITS_FIRST})(?::\d+:\d+ \[|:[~/]|:\d{{5,}}\]| device +\d)"),
@@ -88,7 +93,11 @@ _PLACES: list[tuple[Kind, str, str]] = [
         ": |:~|:/|$ ",
         rf"^(?!{_INTERFACE})(?P<prefix>{_COUNTED_HOST})(?:: |:[~/]|\$ )",
     ),
-    # Kubernetes
+    ("HOST", " cpu_ids=", rf"nodes={HOST_LIST} cpu_ids="),
+    ("HOST", "scontrol |kubectl ", rf"(?:scontrol show|kubectl (?:describe|get)) nodes? {HOST_LIST}"),
+    # Ansible and Kubernetes
+    ("HOST", ": [", rf"^(?:ok|changed|fatal|failed|skipping): \[(?P<it>{_HOST})\]"),
+    ("HOST", "ready", rf"^(?P<prefix>{_COUNTED_HOST}) +(?:not)?ready\b"),
     ("HOST", "ready", rf"^(?P<it>{_HOST}) +(?:not)?ready(?:,\w+)? .*\bv\d"),
     ("HOST", "successfully assigned", rf"successfully assigned \S+ to (?P<it>{_HOST})"),
     # InfiniBand node descriptions

@@ -93,4 +93,5 @@ def _is_hex_id(found: re.Match[str]) -> bool:
     if len(digits) not in ((13, 15, 16, 32) if prefixed else (12, 16, 32, 64)) or (digits.isdigit() and not prefixed):
         return False
     mask_like = len(set(digits)) < 5 or set(digits) <= set("0137fec8")
-    return not mask_like and not re.search(_NO_IDENTIFIER_LABEL, _before(found))
+    in_kernel_memory = len(digits) == 16 and digits.startswith("ffff")
+    return not (mask_like or in_kernel_memory) and not re.search(_NO_IDENTIFIER_LABEL, _before(found))
