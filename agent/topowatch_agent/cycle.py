@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from topowatch.fields import MAX_TEXT
 from topowatch.formats.sysfs.files import boot_id
 from topowatch.identity import keyed_hash, node_id
 from topowatch.inventory import Inventory
@@ -131,7 +132,15 @@ def _sanitized(config: AgentConfig, host: Host, seen: Observation, prober: Probe
         probes=probes,
         jobs=jobs,
     )
-    return Sanitized(gate.clean(report), inventory)
+    return Sanitized(_with_distinct_cohort(gate.clean(report), config.cohort, key), inventory)
+
+
+def _with_distinct_cohort(report: Report, label: str | None, key: bytes) -> Report:
+    """Two labels that are scrubbed alike must not make one cohort of unlike nodes."""
+    if not label or not report.cohort or report.cohort == label:
+        return report
+    mark = f"-{keyed_hash(key, 'cohort', label)[:6]}"
+    return msgspec.structs.replace(report, cohort=report.cohort[: MAX_TEXT - len(mark)] + mark)
 
 
 def _publish(host: Host, inventory: Inventory) -> None:

@@ -6,6 +6,7 @@ import sys
 import time
 from pathlib import Path
 from statistics import median
+from subprocess import DEVNULL
 
 import msgspec
 
@@ -64,7 +65,7 @@ def run(folder):
 
 
 def _between_cycles(config, collector):
-    with subprocess.Popen([PROGRAM, "agent", "run", "--config", config], stdout=subprocess.DEVNULL) as agent:
+    with subprocess.Popen([PROGRAM, "agent", "run", "--config", config], stdout=DEVNULL, stderr=DEVNULL) as agent:
         try:
             eventually(lambda: collector.get("nodes")["nodes"])
             eventually(lambda: not Path(f"/proc/{agent.pid}/task/{agent.pid}/children").read_text())
@@ -76,7 +77,9 @@ def _between_cycles(config, collector):
 def _worker(config):
     """Its CPU seconds and its peak MiB. A child's `ru_maxrss` would start at this process's own size."""
     before = os.times()
-    output = subprocess.check_output([sys.executable, "-c", WEIGHED, config, "300", "observe", "send"], text=True)
+    output = subprocess.check_output(
+        [sys.executable, "-c", WEIGHED, config, "300", "observe", "send"], text=True, stderr=DEVNULL
+    )
     after = os.times()
     assert output.startswith("1.0"), output
     cpu = after.children_user + after.children_system - before.children_user - before.children_system

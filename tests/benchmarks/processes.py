@@ -50,8 +50,8 @@ def peer(program, *flags):
         sys.exit(f"{program} is not installed; Debian's package has the same name")
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
-    command = [program, f"--web.listen-address={address}", "--log.level=error", *flags]
-    with subprocess.Popen(command) as process:
+    command = [program, f"--web.listen-address={address}", *flags]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         try:
             eventually(lambda: _answers(f"http://{address}"))
             yield process, f"http://{address}"

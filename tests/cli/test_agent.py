@@ -114,6 +114,14 @@ def test_a_dry_run_prints_what_then_leaves_and_changes_nothing(agent, inbox, tmp
     assert [replace(report, time=0) for report in shown.reports] == [replace(sent, time=0) for sent in inbox.reports]
 
 
+def test_cohort_labels_that_are_scrubbed_stay_apart(agent, inbox):
+    for label in ("train.example.org", "serve.example.org", "train.example.org", "train"):
+        agent("once", cohort=label)
+    train, serve, again, plain = (report.cohort for report in inbox.reports)
+    assert train == again != serve
+    assert ("example" in train, plain) == (False, "train")
+
+
 def test_a_rise_is_reported_once_and_a_dry_run_does_not_use_it_up(agent, inbox, tmp_path):
     agent("once")
     flapped = Machine(link_downs={"nic1": 2}).write(tmp_path / "node")
