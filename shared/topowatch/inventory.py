@@ -104,7 +104,7 @@ class Adapter(Record, frozen=True):
 
 
 class ListedGpu(Record, frozen=True):
-    """One physical GPU as one tool lists it. Partitions and tiles are folded into their GPU."""
+    """One GPU as one tool lists it. Tiles are folded into their GPU, and so are partitions but in a lone capture."""
 
     name: FreeText
     pci: PciAddress | None = None
@@ -130,7 +130,8 @@ class Cell(Record, frozen=True):
     a: FreeText
     b: FreeText
     code: FreeText
-    """The tool's own word: NV18, PIX, SYS, XGMI, PCIE, XL8. `HOP` is a chain of direct links in a topology file."""
+    """The tool's own word: NV18, PIX, SYS, XGMI, PCIE, XL8. From topology files also `HOP`, a chain of direct links,
+    and `XGMI?`, which may be direct or routed."""
     links: Count | None = None
     """The number of direct links, where the code does not hold it."""
     weight: Count | None = None

@@ -8,6 +8,7 @@ from msgspec.structs import asdict, replace
 from topowatch.errors import InputError
 from topowatch.fields import address_order
 from topowatch.inventory import GPU_VENDORS, GpuListing, Inventory, PciFunction, Vendor
+from topowatch.partitions import whole_gpus
 from topowatch.text import counted
 
 
@@ -35,7 +36,9 @@ def merge(sources: Sequence[Source]) -> Inventory:
         if value is not None
     }
     listings = [
-        _fitted(listing, source, sources) for source in first_of.values() for listing in source.inventory.listings
+        _fitted(whole_gpus(listing), source, sources)
+        for source in first_of.values()
+        for listing in source.inventory.listings
     ]
     # A PCIe code must not hide a direct link, and a vendor's tool names the GPUs as its users know them.
     listings.sort(key=lambda listing: (not listing.sees_direct_links, not listing.tool.endswith("-smi")))
@@ -62,16 +65,27 @@ def _is_gpu_of(function: PciFunction, vendor: Vendor | None) -> bool:
 
 def _fitted(listing: GpuListing, owner: Source, sources: Sequence[Source]) -> GpuListing:
     """The listing with its GPUs at the addresses of the first source that has any."""
+    listing = _addressed_by_dump(listing, sources)
     for source in sources:
         if source.inventory.pci:
             gpus = [f for f in source.inventory.pci.functions if _is_gpu_of(f, listing.vendor) and not f.passthrough]
             return listing if source is owner else _joined(listing, {f.address: f.numa for f in gpus}, owner, source)
     for source in sources:
-        for other in source.inventory.listings:
+        for other in map(whole_gpus, source.inventory.listings):
             if addresses := {gpu.pci: gpu.numa for gpu in other.gpus if gpu.pci and other.vendor == listing.vendor}:
                 return _joined(listing, addresses, owner, source)
     if any(other.vendor != listing.vendor for source in sources for other in source.inventory.listings):
         raise InputError("captures of different vendors can be joined only through a sysfs tree or an XML file")
+    return listing
+
+
+def _addressed_by_dump(listing: GpuListing, sources: Sequence[Source]) -> GpuListing:
+    """An NCCL dump holds the address of each of the vendor tool's numbers, which need not follow address order."""
+    for other in (other for source in sources for other in source.inventory.listings):
+        if other.tool == "nccl-xml" and other.sees_direct_links and other.vendor == listing.vendor:
+            addresses = {gpu.name: gpu.pci for gpu in other.gpus}
+            if addresses.keys() == {gpu.name for gpu in listing.gpus if not gpu.pci}:
+                return replace(listing, gpus=tuple(replace(g, pci=g.pci or addresses[g.name]) for g in listing.gpus))
     return listing
 
 

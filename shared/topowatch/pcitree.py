@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 
 from topowatch.errors import InputError
@@ -99,10 +99,10 @@ class Tree:
     def _name_steps(self) -> dict[str, str]:
         """Device and function numbers. Files that leave ports out repeat them under one bridge: those are counted."""
         steps = {}
-        seen: Counter[tuple[int, str | None, str]] = Counter()
+        cards: dict[tuple[int, str | None, str], dict[str, int]] = defaultdict(dict)
         for address, function in self.functions.items():
             step = address.rpartition(":")[2]
-            place = function.root, function.parent, step
-            steps[address] = f"{seen[place]}+{step}" if seen[place] else step
-            seen[place] += 1
+            namesakes = cards[function.root, function.parent, card_of(step)]
+            earlier = namesakes.setdefault(card_of(address), len(namesakes))
+            steps[address] = f"{earlier}+{step}" if earlier else step
         return steps

@@ -30,9 +30,9 @@ _NVIDIA_SMI_ERROR = "NVIDIA-SMI [hc]|Failed to (run topology|initialize NVML)|de
 # Where several inputs tell the same fact, a sysfs tree counts first, and then the earlier format.
 FORMATS = (
     Format("amd-smi topology", "amdsmi_topo", "amd", r'TABLE:[^:]{0,99}[0-9a-f]{4}:|"gpu"\s*:'),
-    Format("rocm-smi --showtopo", "rocm_topo", "amd", r'between (two GPUs|DRM)|ROCm System Management|"card\d+"'),
+    Format("rocm-smi --showtopo", "rocm_topo", "amd", r'(?i:between (two GPUs|DRM))|ROCm System Management|"card\d+"'),
     Format("xpu-smi topology -m", "xpu_topo", "intel", r"GPU ?\d+/\d+[\s|]+(GPU|NIC|CPU|S)\b"),
-    Format("nvidia-smi topo -m", "nvidia_topo", "nvidia", rf"GPU\d+[\s|]+(X|GPU\d+|CPU)\b|{_NVIDIA_SMI_ERROR}"),
+    Format("nvidia-smi topo -m", "nvidia_topo", "nvidia", rf"GPU\d+[\s|*]+(X|GPU\d+|CPU)\b|{_NVIDIA_SMI_ERROR}"),
     Format("hwloc XML", "hwloc_xml", None, r"<topology[\s>]"),
     Format("NCCL XML", "nccl_xml", None, r"<(system|graphs)[\s>]"),
 )

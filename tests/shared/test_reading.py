@@ -51,6 +51,30 @@ def test_a_tree_tells_that_sys_stays_inside_one_socket(read):
     assert (read(matrix, groups).paths[0].path_class, read(matrix, groups).paths[0].assumed) == ("cross-numa", False)
 
 
+def test_a_dump_tells_the_addresses_of_a_tool_that_does_not_count_in_address_order(read):
+    first = nccl_gpu("90", 0, nccl_link("xgmi", "10", 1), vendor="0x1002")
+    second = nccl_gpu("10", 1, nccl_link("xgmi", "90", 1), vendor="0x1002")
+    node = read(rocm_text(["0 XGMI", "XGMI 0"]), nccl_system(first + second))
+    assert [(gpu.name, gpu.pci) for gpu in node.gpus] == [("GPU0", "0000:90:00.0"), ("GPU1", "0000:10:00.0")]
+
+
+def test_an_export_without_devices_lends_its_sockets(read):
+    node = read(nvidia_matrix(["X SYS", "SYS X"], numa=[0, 1]), hwloc_topology(hwloc_package(0), hwloc_package(1)))
+    assert (node.paths[0].path_class, node.paths[0].assumed) == ("cross-socket", False)
+
+
+def test_beside_a_tree_partitions_are_one_gpu(read):
+    tree = hwloc_topology(hwloc_package(0, hwloc_gpu("10", "1002:74a1")))
+    node = read(rocm_text(["0 XGMI", "XGMI 0"], ["0 13", "13 0"]), tree)
+    assert [(gpu.name, gpu.pci, gpu.partitioned) for gpu in node.gpus] == [("GPU0", "0000:10:00.0", True)]
+
+
+def test_a_second_input_that_tells_less_hides_no_fault(read):
+    mesh = nvidia_matrix(["X NV2 NV2 NV2", "NV2 X NV1 NV2", "NV2 NV1 X NV2", "NV2 NV2 NV2 X"])
+    tree = hwloc_topology(hwloc_package(0, *(hwloc_gpu(bus) for bus in ("10", "20", "30", "40"))))
+    assert [fault.devices for fault in read(mesh, tree).findings] == [("GPU1", "GPU2")]
+
+
 def test_two_tools_fill_each_others_gaps(read):
     node = read(ROCM, amdsmi_text(["0000:10:00.0", "0000:90:00.0"], LINK_TYPE=["SELF PCIE", "PCIE SELF"]))
     assert [(gpu.pci, gpu.numa) for gpu in node.gpus] == [("0000:10:00.0", 0), ("0000:90:00.0", 1)]
@@ -84,6 +108,15 @@ def test_a_directory_is_a_sysfs_root(tmp_path):
         folder.mkdir(parents=True)
         (folder / "physical_package_id").write_text(f"{cpu}\n")
     assert read_topology(tmp_path).sockets == 2
+
+
+@pytest.mark.parametrize(("package", "sockets"), [("0\n\0", 1), ("-1\n", None)])
+def test_an_old_kernels_tree_is_read(tmp_path, package, sockets):
+    system = tmp_path / "sys/devices/system"
+    for name, text in {"cpu/cpu0/topology/physical_package_id": package, "node/node0/cpulist": "0\n\0"}.items():
+        (system / name).parent.mkdir(parents=True)
+        (system / name).write_text(text)
+    assert read_topology(tmp_path).sockets == sockets
 
 
 def test_a_vendor_picks_its_own_gpus_and_refuses_anothers_capture(read):

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from topowatch.formats.sysfs.bus import matches
 from topowatch.formats.sysfs.files import attribute
 from topowatch.inventory import GPU_VENDORS, GpuListing, Inventory, Vendor
+from topowatch.partitions import whole_gpus
 from topowatch_agent.host import Host
 
 _JOB_CGROUP = r"/job_[0-9]+|slurmstepd\.scope/(?!system)|pbs_jobs|/lsf/"
@@ -37,7 +38,7 @@ def as_inventory(host: Host, known: Inventory, listing: GpuListing) -> Inventory
     """A tool does not say when GPUs are hidden from it."""
     unlisted = gpus_on_bus(known, listing.vendor) - {gpu.pci for gpu in listing.gpus} if listing.vendor else set()
     hidden = (bool(unlisted) or known.pci is None) and may_hide_gpus(host)
-    return Inventory(listings=(trimmed(host, replace(listing, complete=not hidden)),))
+    return Inventory(listings=(trimmed(host, replace(whole_gpus(listing), complete=not hidden)),))
 
 
 def trimmed(host: Host, listing: GpuListing) -> GpuListing:

@@ -6,17 +6,15 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import permutations
 from typing import Literal
 
-from msgspec.structs import replace
-
 from topowatch.errors import InputError
 from topowatch.formats.matrix import Line, link_codes, read_rows, whole_number
 from topowatch.inventory import Cell, GpuListing, ListedGpu
+from topowatch.partitions import marked
 from topowatch.text import plain
 
 Property = Literal["type", "weight", "bandwidth", "access"]
 Tables = dict[Property, dict[tuple[str, str], str]]
 
-_WEIGHT_INSIDE_ONE_GPU = 13
 _ACCESS = {"ENABLED": True, "True": True, "DISABLED": False, "False": False}
 _DIAGONAL = ("0", "SELF", "N/A", *_ACCESS)
 
@@ -65,19 +63,8 @@ def build_listing(tool: str, gpus: Sequence[ListedGpu], tables: Tables) -> GpuLi
     if not gpus or ("type" not in tables and len(gpus) > 1):
         command = "rocm-smi --showtopo" if tool == "rocm-smi" else "amd-smi topology"
         raise InputError(f"no link type table: this is cut short, or is not the whole output of `{command}`")
-    cells = {(a.name, b.name): _cell(a.name, b.name, tables) for a, b in permutations(gpus, 2)}
-    whole: dict[str, ListedGpu] = {}
-    for gpu in gpus:
-        owner = next((other for other in whole.values() if _is_one_gpu(other, gpu, cells[other.name, gpu.name])), None)
-        whole[(owner or gpu).name] = replace(owner, partitioned=True) if owner else gpu
-    return GpuListing(tool, "amd", tuple(whole.values()), cells=tuple(cells[pair] for pair in permutations(whole, 2)))
-
-
-def _is_one_gpu(a: ListedGpu, b: ListedGpu, cell: Cell) -> bool:
-    """Whether both are compute partitions of one GPU, whose addresses differ at most in the function."""
-    if cell.weight:
-        return cell.weight == _WEIGHT_INSIDE_ONE_GPU
-    return bool(a.pci and b.pci and a.pci[:-1] == b.pci[:-1])
+    cells = tuple(_cell(a.name, b.name, tables) for a, b in permutations(gpus, 2))
+    return marked(GpuListing(tool, "amd", tuple(gpus), cells=cells))
 
 
 def _cell(a: str, b: str, tables: Tables) -> Cell:

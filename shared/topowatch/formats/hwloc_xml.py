@@ -9,7 +9,7 @@ from topowatch.errors import InputError
 from topowatch.fields import MAX_GPUS, address_order, pci_address
 from topowatch.formats.hwloc_gpus import gpu_listings, info
 from topowatch.formats.matrix import whole_number
-from topowatch.formats.sysfs.pci import Role, role_of
+from topowatch.formats.sysfs.pci import SLINGSHOT_IDS, Role, role_of
 from topowatch.formats.xml_document import Element, parse_document
 from topowatch.inventory import Adapter, Inventory, NumaNode, PciFunction, PciTree, Port, PortState, Processors
 
@@ -41,6 +41,9 @@ def parse_inventory(text: str) -> Inventory:
         raise document.error("no device can be identified: the topology holds no object")
     nodes = _numa_nodes(objects)
     places = sorted(_places(document, (), objects[0]), key=lambda place: address_order(place.address))
+    processors = _processors(objects, nodes)
+    if not places:  # exported without I/O devices, so they are unknown and not absent
+        return Inventory(processors=processors)
     endpoints = {place: role for place in places if (role := _role(place, version))}
     elements = {place.address: place.element for place in endpoints}
     if len(elements) < len(endpoints):
@@ -54,9 +57,7 @@ def parse_inventory(text: str) -> Inventory:
     gpus = {function: elements[function.address] for function in tree.functions if function.role == "gpu"}
     if len(gpus) > MAX_GPUS:
         raise InputError(f"{len(gpus)} GPUs are more than a node has")
-    return Inventory(
-        processors=_processors(objects, nodes), pci=tree, adapters=adapters, listings=gpu_listings(document, gpus)
-    )
+    return Inventory(processors=processors, pci=tree, adapters=adapters, listings=gpu_listings(document, gpus))
 
 
 def _cpus(element: Element) -> Cpus:
@@ -114,13 +115,16 @@ def _role(place: _Place, version: str) -> Role | None:
 
 
 def _adapters(place: _Place, version: str) -> list[Element]:
-    return [device for device in place.element.find("object") if _is_adapter(device, version)]
+    """Slingshot has no RDMA device, so its network interface stands for it."""
+    devices = place.element.find("object")
+    if _class_and_id(place.element)[1] in SLINGSHOT_IDS:
+        return devices
+    return [device for device in devices if _is_rdma(device, version) or device.get("subtype") == "Slingshot"]
 
 
-def _is_adapter(device: Element, version: str) -> bool:
+def _is_rdma(device: Element, version: str) -> bool:
     kind = whole_number(device.get("osdev_type")) or 0
-    is_rdma = kind & _OPENFABRICS_BIT if version == "3" else kind == _OPENFABRICS_TYPE
-    return bool(is_rdma) or device.get("subtype") == "Slingshot"
+    return bool(kind & _OPENFABRICS_BIT) if version == "3" else kind == _OPENFABRICS_TYPE
 
 
 def _ports(device: Element) -> tuple[Port, ...]:
@@ -132,7 +136,7 @@ def _ports(device: Element) -> tuple[Port, ...]:
 
 
 def _tree(places: list[_Place], endpoints: dict[_Place, Role], nodes: dict[int, Cpus]) -> PciTree:
-    """hwloc keeps only the product of a link's speed and width, so the links stay unknown."""
+    """The links stay unknown: hwloc keeps one figure for each, which for a GPU may be idle, trained or maximal."""
     roots = {bus: index for index, bus in enumerate(sorted({_root_bus(place) for place in places}, key=address_order))}
     numa = {locality: _only_node(locality, nodes) for locality in {place.locality for place in places}}
     functions: dict[str, PciFunction] = {}

@@ -12,9 +12,9 @@ from topowatch.formats.sysfs.bus import function_folder, matches
 from topowatch.formats.sysfs.files import attribute, device_entries, entries
 from topowatch.formats.sysfs.kfd_node import NODES, Properties, gpu_address, properties
 from topowatch.inventory import Cell, GpuListing, ListedGpu
+from topowatch.partitions import WEIGHT_INSIDE_ONE_GPU
 
 _XGMI = 11
-_WEIGHT_INSIDE_ONE_GPU = 13
 _VIDEO_MEMORY = (1, 2)
 _ROUTED_WEIGHTS = range(30, 1000, 15)
 """Each xGMI hop weighs 15. A direct link between partitions weighs 41."""
@@ -41,7 +41,7 @@ def read_kfd(root: Path, exclude: Collection[str] = ()) -> GpuListing | None:
         # Links that cannot be read must not look lost.
         if links and None not in links:
             xgmi[first] = {to: link for to, link in links.items() if link.get("type") == _XGMI and to not in cpu_nodes}
-        if others or any(link.get("weight") == _WEIGHT_INSIDE_ONE_GPU for link in links.values()):
+        if others or any(link.get("weight") == WEIGHT_INSIDE_ONE_GPU for link in links.values()):
             # Some partitions may be out of sight, so their sum need not be the whole GPU.
             gpus[first] = replace(gpu, partitioned=True)
         else:

@@ -8,7 +8,9 @@ from topowatch.errors import InputError
 from topowatch.fields import MAX_GPUS, MAX_NICS
 from topowatch.text import counted, plain
 
-_ESCAPE_REMNANT = r"(?:\ufffd|\u241b|\^\[|\\x1b|\\033|\\e)?\[[04]m"
+_MARKUP = r"(?:\ufffd|\u241b|\^\[|\\x1b|\\033|\\e|\\)?\[[04]m|\ufeff|\\(?=[_\[\]])"
+"""What is left of a terminal's escapes, a byte order mark, and Markdown's escapes."""
+_SEPARATOR = r"[|`]|\*\*"
 _DEVICE = r"(GPU|NIC|mlx[45]_)[0-9/]+|[0-9a-f:]+\.[0-7]"
 _FAMILIAR_CODE = r"(?:NV[0-9]{1,2}|XL[0-9]{1,2}|PIX|PXB|PHB|NODE|SYS|SOC|XGMI|PCIE)"
 _RUN_TOGETHER = rf"{_FAMILIAR_CODE}(?:{_FAMILIAR_CODE}+X?|X)|X{_FAMILIAR_CODE}+|(?:NV|XL)[0-9]{{3,}}"
@@ -32,7 +34,7 @@ class Row(NamedTuple):
 
 def split_lines(text: str) -> list[Line]:
     """The lines that hold words. Tabs, spaces and bars all separate words, since pasting changes one into another."""
-    cleaned = re.sub(_ESCAPE_REMNANT, "", plain(text)).replace("|", " ").replace("`", " ").replace("\ufeff", "")
+    cleaned = re.sub(_SEPARATOR, " ", re.sub(_MARKUP, "", plain(text)))
     return [Line(number, words) for number, line in enumerate(cleaned.split("\n"), 1) if (words := line.split())]
 
 

@@ -27,6 +27,7 @@ from topowatch.inventory import (
 )
 
 _NVSWITCH_CLASS = "0x068000"
+_INVENTED_DOMAINS = 0xFFFF0000
 _MAX_PORT_MBPS = 10**7
 """Some models give a speed in another unit, which the file does not name."""
 
@@ -46,7 +47,7 @@ def parse_inventory(text: str) -> Inventory:
     cpus = parse_document(text, "system").find("cpu")
     if len(hosts := {cpu.get("host_hash") for cpu in cpus} - {""}) > 1:
         raise InputError(f"this dump merges {len(hosts)} hosts; keep the <cpu> elements of one host_hash")
-    places = [place for cpu in cpus for place in _places(cpu, cpu, None)]
+    places = _places(cpus)
     gpus = _gpus(places)
     adapters, shared = _adapters(cpus, places)
     if not gpus and not adapters:
@@ -56,13 +57,29 @@ def parse_inventory(text: str) -> Inventory:
     return Inventory(pci=_tree(places, gpus), adapters=adapters, listings=(_listing(gpus, shared),) if gpus else ())
 
 
-def _places(holder: Element, cpu: Element, parent: str | None) -> Iterator[_Place]:
-    for pci in holder.find("pci"):
-        address = pci_address(pci.get("busid"))
-        if not address:
-            raise pci.error(f"busid {pci.get('busid')[:40]!r} is not a PCI address")
-        yield _Place(pci, address, parent, cpu)
-        yield from _places(pci, cpu, address)
+def _places(cpus: list[Element]) -> list[_Place]:
+    """Hand-edited files reuse a switch's address elsewhere, which NCCL accepts. Such a switch gets an invented one."""
+    taken = {_address(e) for cpu in cpus for e in cpu.walk() if e.tag == "pci" and not e.find("pci")}
+    switches: dict[tuple[Element, str | None, str], str] = {}
+
+    def walk(holder: Element, cpu: Element, parent: str | None) -> Iterator[_Place]:
+        for pci in holder.find("pci"):
+            address = _address(pci)
+            if pci.find("pci"):
+                free = f"{_INVENTED_DOMAINS + len(switches):x}:ff:00.0" if address in taken else address
+                taken.add(address)
+                address = switches.setdefault((cpu, parent, address), free)
+            yield _Place(pci, address, parent, cpu)
+            yield from walk(pci, cpu, address)
+
+    return [place for cpu in cpus for place in walk(cpu, cpu, None)]
+
+
+def _address(pci: Element) -> str:
+    address = pci_address(pci.get("busid"))
+    if not address:
+        raise pci.error(f"busid {pci.get('busid')[:40]!r} is not a PCI address")
+    return address
 
 
 def _gpus(places: list[_Place]) -> dict[str, _Place]:
@@ -181,6 +198,7 @@ def _listing(gpus: dict[str, _Place], homes: dict[str, set[Element]]) -> GpuList
                 numa=_numa(place.cpu),
                 cpus=format_cpulist(place.cpu.mask("affinity")) or None,
                 partitioned=len(place.pci.find("gpu")) > 1,
+                links=sum(count for _, count in _ends(place, "nvlink")) or None,
             )
             for name, place in gpus.items()
         ),
@@ -195,14 +213,20 @@ def _links(gpus: dict[str, _Place], tag: str) -> Links:
     names = {place.address: name for name, place in gpus.items()}
     links: dict[str, Counter[str]] = {name: Counter() for name in gpus}
     for name, place in gpus.items():
-        for link in (link for gpu in place.pci.find("gpu")[:1] for link in gpu.find(tag)):
-            count = whole_number(link.get("count"))
-            if count is None:
-                raise link.error(f"<{tag}> has no count of links")
+        for link, count in _ends(place, tag):
             peer = SWITCH if link.get("tclass") == _NVSWITCH_CLASS else names.get(pci_address(link.get("target")) or "")
             if peer and count:
                 links[name][peer] += count
     return links
+
+
+def _ends(place: _Place, tag: str) -> Iterator[tuple[Element, int]]:
+    """A GPU's link elements, each with its number of links."""
+    for link in (link for gpu in place.pci.find("gpu")[:1] for link in gpu.find(tag)):
+        count = whole_number(link.get("count"))
+        if count is None:
+            raise link.error(f"<{tag}> has no count of links")
+        yield link, count
 
 
 def _vendor(gpus: dict[str, _Place]) -> Vendor | None:

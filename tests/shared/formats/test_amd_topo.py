@@ -6,6 +6,7 @@ from support.captures import amdsmi_text, rocm_text
 from topowatch import InputError, parse_topology
 from topowatch.formats import amdsmi_topo, rocm_topo
 from topowatch.inventory import Cell, ListedGpu
+from topowatch.partitions import whole_gpus
 
 ADDRESSES = ["0000:1a:00.0", "0000:9b:00.0"]
 PAIR = rocm_text(["0 XGMI", "XGMI 0"], ["0 15", "15 0"], numa=[1, -1])
@@ -39,11 +40,21 @@ def test_weights_tell_routed_xgmi_from_direct():
     assert [path.path_class for path in node.paths] == ["direct-link", "link-hop", "direct-link"]
 
 
-def test_partitions_are_folded_into_their_gpu():
+def test_a_lone_capture_keeps_its_partitions_and_they_fold_into_their_gpu():
     types = ["0 XGMI XGMI XGMI", "XGMI 0 XGMI XGMI", "XGMI XGMI 0 XGMI", "XGMI XGMI XGMI 0"]
-    listing = rocm_topo.parse_listing(rocm_text(types, ["0 13 41 41", "13 0 41 41", "41 41 0 13", "41 41 13 0"]))
+    text = rocm_text(types, ["0 13 41 41", "13 0 41 41", "41 41 0 13", "41 41 13 0"])
+    node = parse_topology(text)
+    assert [(gpu.name, gpu.partitioned) for gpu in node.gpus] == [(f"GPU{n}", True) for n in range(4)]
+    assert ({path.path_class for path in node.paths}, node.findings) == ({"direct-link"}, ())
+    listing = whole_gpus(rocm_topo.parse_listing(text))
     assert listing.gpus == (ListedGpu("GPU0", partitioned=True), ListedGpu("GPU2", partitioned=True))
     assert [(cell.a, cell.b) for cell in listing.cells] == [("GPU0", "GPU2"), ("GPU2", "GPU0")]
+
+
+def test_a_table_rewritten_in_markdown_is_read():
+    text = "**Link Type Between Two GPUs**\n| | GPU0 | GPU1 |\n|:-|:-:|:-:|\n"
+    text += "| **GPU0** | 0 | XGMI |\n| **GPU1** | XGMI | 0 |\n"
+    assert [path.path_class for path in parse_topology(text).paths] == ["direct-link"]
 
 
 def test_amdsmi_text_gives_addresses_link_counts_and_access():

@@ -57,13 +57,58 @@ def test_nvlinks_are_counted_from_bandwidths_direct_or_through_a_switch(pci_id, 
     assert "direct-links" not in node.unobserved
 
 
-@pytest.mark.parametrize(("pci_id", "path_class"), [("1002:74a1", "direct-link"), ("1002:740c", "unknown")])
-def test_an_xgmi_hive_is_direct_only_on_boards_that_join_every_pair(pci_id, path_class):
+def test_an_nvswitch_whose_class_was_not_read_still_counts():
+    switch = '<object type="PCIDev" subtype="NVSwitch" gp_index="7" pci_busid="0000:70:00.0" '
+    switch += 'pci_type="0000 [0000:0000] [0000:0000] 00"/>'
+    matrix = hwloc_matrix("NVLinkBandwidth", "10 20 7", "0 0 150000  0 0 150000  150000 150000 0")
+    node = parse_topology(hwloc_topology(hwloc_package(0, hwloc_gpu("10"), hwloc_gpu("20"), switch), matrix=matrix))
+    assert node.paths[0].links == 6
+
+
+def test_a_mesh_of_which_the_exporting_job_saw_a_part_is_not_uneven():
+    matrix = hwloc_matrix("NVLinkBandwidth", "10 20 30", "0 75000 0  75000 0 50000  0 50000 0")
+    gpus = [hwloc_gpu(bus) for bus in ("10", "20", "30", "40")]
+    node = parse_topology(hwloc_topology(hwloc_package(0, *gpus), matrix=matrix))
+    assert (node.findings, "direct-links" in node.unobserved) == ((), True)
+
+
+@pytest.mark.parametrize(
+    ("pci_id", "path_class", "assumed"), [("1002:74a1", "direct-link", False), ("1002:740c", "link-hop", True)]
+)
+def test_an_xgmi_hive_is_direct_only_on_boards_that_join_every_pair(pci_id, path_class, assumed):
     gpus = [hwloc_gpu(bus, pci_id, ("rsmi0", "rsmi1")) for bus in ("10", "20", "30")]
     matrix = hwloc_matrix("XGMIBandwidth", "10 11 20 21 30 31", "100000 " * 36)
     node = parse_topology(hwloc_topology(hwloc_package(0, *gpus), matrix=matrix))
-    assert [path.path_class for path in node.paths] == [path_class] * 3
+    assert [(path.path_class, path.assumed) for path in node.paths] == [(path_class, assumed)] * 3
+    assert node.islands == (("GPU0", "GPU1", "GPU2"),)
+    assert {"direct-links", "sockets"} & set(node.unobserved) == ({"direct-links"} if assumed else set())
     assert all(gpu.partitioned for gpu in node.gpus)
+
+
+@pytest.mark.parametrize(
+    ("pci_id", "bandwidths", "hops", "classes"),
+    [
+        ("1002:740c", "0 2 0 1  2 0 1 0  0 1 0 2  1 0 2 0", "0 1 2 1  1 0 1 2  2 1 0 1  1 2 1 0", "dlddld"),
+        ("1002:74a1", "0 " * 16, "1 " * 16, "dddddd"),
+    ],
+)
+def test_with_amd_smi_a_routed_pair_has_hops_but_no_bandwidth(pci_id, bandwidths, hops, classes):
+    buses = "10 20 30 40"
+    matrix = hwloc_matrix("XGMIBandwidth", buses, bandwidths) + hwloc_matrix("XGMIHops", buses, hops)
+    gpus = [hwloc_gpu(bus, pci_id, ("rsmi0",)) for bus in buses.split()]
+    node = parse_topology(hwloc_topology(hwloc_package(0, *gpus), matrix=matrix))
+    assert [path.path_class for path in node.paths] == [{"d": "direct-link", "l": "link-hop"}[c] for c in classes]
+
+
+def test_a_slingshot_adapter_is_known_by_its_id():
+    cassini = hwloc_gpu("15", "17db:0501", ("hsi0",)).replace("0302", "0200")
+    assert [nic.name for nic in parse_topology(hwloc_topology(hwloc_package(0, cassini))).nics] == ["hsi0"]
+
+
+def test_on_a_flat_virtual_bus_under_two_sockets_the_class_is_assumed():
+    gpus = [hwloc_gpu(device).replace(f"{device}:00.0", f"00:{device}.0") for device in ("10", "11")]
+    (path,) = parse_topology(hwloc_topology(hwloc_package(0), hwloc_package(1), *gpus)).paths
+    assert (path.path_class, path.assumed) == ("pcie-host", True)
 
 
 @pytest.mark.parametrize(

@@ -78,6 +78,28 @@ def test_a_machine_without_numa_nodes_is_one_host():
     assert classes(parse_topology(text)) == {("GPU0", "GPU1"): "pcie-host"}
 
 
+def test_a_second_function_of_one_card_is_not_beside_another_card():
+    node = parse_topology(nccl_system(nccl_gpu("11", 0) + NIC.replace("15:00.0", "15:00.1")))
+    assert classes(node) == {("GPU0", "mlx5_0"): "pcie-host"}
+
+
+@pytest.mark.parametrize("bus", ["15", "10"], ids=["the adapter's", "another switch's"])
+def test_a_switch_may_reuse_an_address(bus):
+    text = nccl_system(
+        nccl_switch("10", nccl_gpu("11", 0), NIC), nccl_switch(bus, nccl_gpu("91", 1), nccl_gpu("92", 2))
+    )
+    found = classes(parse_topology(text))
+    assert [pair for pair in found if found[pair] == "pcie-switch"] == [("GPU1", "GPU2"), ("GPU0", "mlx5_0")]
+
+
+@pytest.mark.parametrize(("links", "blamed"), [([nccl_link("nvlink", "99", 2)], []), ([], [("GPU3",)])])
+def test_a_gpu_whose_links_lead_outside_the_job_is_not_cut_off(links, blamed):
+    buses = ["11", "12", "13"]
+    joined = (nccl_gpu(a, n, *(nccl_link("nvlink", b, 2) for b in buses if b != a)) for n, a in enumerate(buses))
+    node = parse_topology(nccl_system("".join(joined) + nccl_gpu("14", 3, *links)))
+    assert [fault.devices for fault in node.findings] == blamed
+
+
 def test_a_web_page_around_the_file_is_ignored():
     assert parse_topology(f"The <system> element & more\nRaw\n{ONE_GPU}Footer <b>") == parse_topology(ONE_GPU)
 

@@ -16,7 +16,7 @@ def dmi(root: Path, name: str) -> str | None:
 
 def read_machine(root: Path) -> Machine | None:
     model = " ".join(filter(None, (dmi(root, "sys_vendor"), dmi(root, "product_name"))))
-    model = model or (attribute(root, "sys/firmware/devicetree/base/model") or "").rstrip("\0")
+    model = model or attribute(root, "sys/firmware/devicetree/base/model") or ""
     cpu = _first_cpu(root)
     if not model and not cpu:
         return None

@@ -21,8 +21,9 @@ _WIDTHS = (1, 2, 4, 8, 12, 16, 32)
 """A device that has dropped off the bus reads 63 or 255, and a link that is down 0."""
 _DRIVER_ROLES: dict[str | None, Role] = {"nvidia": "gpu", "amdgpu": "gpu", "nvidia-nvswitch": "nvswitch"}
 _RDMA_CLASSES = ("0207", "0208", "0c06")
-_RDMA_IDS = ("15b3:", "1d0f:efa", "17db:0501", "1590:0371")
-"""Mellanox, EFA and the two Cassinis: Ethernet by class, yet known to be adapters while no driver says so."""
+SLINGSHOT_IDS = ("17db:0501", "1590:0371")
+_RDMA_IDS = ("15b3:", "1d0f:efa", *SLINGSHOT_IDS)
+"""Mellanox, EFA and Slingshot: Ethernet by class, yet known to be adapters while no driver says so."""
 _BMC_DISPLAY = "1002:515e"
 _INTEL_INTEGRATED = "0000:00:02.0"
 

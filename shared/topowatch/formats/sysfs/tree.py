@@ -17,7 +17,7 @@ def read_sysfs(root: Path) -> Inventory:
     if not (root / "sys").is_dir():
         raise InputError(f"{root}: holds no sys/ folder; give the folder above a saved sys/")
     processors, pci, adapters, kfd = read_processors(root), read_pci(root), read_adapters(root), read_kfd(root)
-    if not (processors or pci or adapters or kfd):
+    if not (processors or pci or adapters or kfd or (root / "sys/devices/system/cpu/cpu0").is_dir()):
         raise InputError(f"{root}: sys/ shows no CPUs, PCI tree or adapters; save it with its symbolic links")
     listings = (kfd,) if kfd else ()
     return Inventory(read_machine(root), processors, pci, adapters, listings, read_dma(root, pci, adapters))
