@@ -29,7 +29,7 @@ SYSFS = "sysfs"
 _NVIDIA_SMI_ERROR = "NVIDIA-SMI [hc]|Failed to (run topology|initialize NVML)|determine the device handle"
 # Where several inputs tell the same fact, a sysfs tree counts first, and then the earlier format.
 FORMATS = (
-    Format("amd-smi topology", "amdsmi_topo", "amd", r'TABLE:[^:]{0,99}[0-9a-f]{4}:|"gpu"\s*:'),
+    Format("amd-smi topology", "amdsmi_topo", "amd", r'(?s:TABLE:.{0,99}[0-9a-f]{4}:)|"gpu"\s*:'),
     Format("rocm-smi --showtopo", "rocm_topo", "amd", r'(?i:between (two GPUs|DRM))|ROCm System Management|"card\d+"'),
     Format("xpu-smi topology -m", "xpu_topo", "intel", r"GPU ?\d+/\d+[\s|]+(GPU|NIC|CPU|S)\b"),
     Format("nvidia-smi topo -m", "nvidia_topo", "nvidia", rf"GPU\d+[\s|*]+(X|GPU\d+|CPU)\b|{_NVIDIA_SMI_ERROR}"),

@@ -10,7 +10,8 @@ from topowatch.text import counted, plain
 
 _MARKUP = r"(?:\ufffd|\u241b|\^\[|\\x1b|\\033|\\e|\\)?\[[04]m|\ufeff|\\(?=[_\[\]])"
 """What is left of a terminal's escapes, a byte order mark, and Markdown's escapes."""
-_SEPARATOR = r"[|`]|\*\*"
+_SEPARATOR = r"[|`]|\*\*|</?[a-z]{1,10} ?/?>:?"
+"""Table bars, Markdown's code and bold, and tags such as HTML's `<br>` or mpirun's `<stdout>:`."""
 _DEVICE = r"(GPU|NIC|mlx[45]_)[0-9/]+|[0-9a-f:]+\.[0-7]"
 _FAMILIAR_CODE = r"(?:NV[0-9]{1,2}|XL[0-9]{1,2}|PIX|PXB|PHB|NODE|SYS|SOC|XGMI|PCIE)"
 _RUN_TOGETHER = rf"{_FAMILIAR_CODE}(?:{_FAMILIAR_CODE}+X?|X)|X{_FAMILIAR_CODE}+|(?:NV|XL)[0-9]{{3,}}"

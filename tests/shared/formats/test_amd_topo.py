@@ -57,6 +57,11 @@ def test_a_table_rewritten_in_markdown_is_read():
     assert [path.path_class for path in parse_topology(text).paths] == ["direct-link"]
 
 
+def test_amdsmi_text_is_recognised_behind_a_host_prefix():
+    text = amdsmi_text(ADDRESSES, LINK_TYPE=["SELF XGMI", "XGMI SELF"])
+    assert parse_topology("".join(f"node7: {line}\n" for line in text.splitlines())) == parse_topology(text)
+
+
 def test_amdsmi_text_gives_addresses_link_counts_and_access():
     text = amdsmi_text(
         ADDRESSES,

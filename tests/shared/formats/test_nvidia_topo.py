@@ -58,6 +58,8 @@ def test_empty_affinity_cells_do_not_shift_the_others(tail, cpus, numa):
         lambda text: text.replace("\tGPU NUMA ID", "\n GPU NUMA ID"),
         lambda text: text.replace("\tGPU0", "\ufffd[4mGPU0").replace("NUMA ID", "NUMA ID\ufffd[0m"),
         lambda text: text.replace("_", "\\_").replace("GPU0", "**GPU0**").replace("\t**GPU0", "\\[4m**GPU0"),
+        lambda text: text.replace("\n", "<br>\n"),
+        lambda text: prefixed(text, "[1,0]<stdout>:"),
         lambda text: P2P + text + text,
     ],
 )
