@@ -145,6 +145,7 @@ NEEDS_RESET = ROW.format(0, address("gpu0")[5:], "P0") + ROW.format(1, address("
     [
         (NEEDS_RESET, 0, address("gpu1")),
         ("Unable to determine the device handle for GPU1: Unknown Error\n", 255, None),
+        ("Unable to determine the device handle for GPU-0a1b2c3d-1111: Unknown Error\n", 255, None),
         ("Unable to determine the device handle for GPU0: Unknown Error\nNo devices were found\n", 6, None),
     ],
 )

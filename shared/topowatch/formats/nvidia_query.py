@@ -13,7 +13,7 @@ from topowatch.text import plain
 _SPEEDS = {1: 2.5, 2: 5.0, 3: 8.0, 4: 16.0, 5: 32.0, 6: 64.0}
 _WORKING_PERCENT = 50
 _WORKING_STATES = ("P0", "P1", "P2")
-_LOST = re.compile(r"determine the device handle for (?:GPU|gpu) ?[0-9A-Fa-f]+:|GPU is lost|GPU requires reset")
+_LOST = re.compile(r"determine the device handle for (?:GPU|gpu)|GPU is lost|GPU requires reset")
 
 
 class QueriedGpu(NamedTuple):
