@@ -25,9 +25,10 @@ def review(state: NodeState, cohort: Cohort, time: float, outcome: Outcome) -> N
     problems = _problems(state, cohort)
     if _take_accepted(state, cohort, problems.values(), time, outcome):
         problems = _problems(state, cohort)
-    while repair := next((problem for problem in problems.values() if _is_repair(state, cohort, problem)), None):
-        _move_baseline(state, repair)
-        outcome.log(state.node, "accepted", repair.summary, time, Author(reason="a repair"))
+    if repairs := [problem for problem in problems.values() if _is_repair(state, cohort, problem)]:
+        for repair in repairs:
+            _move_baseline(state, repair)
+            outcome.log(state.node, "accepted", repair.summary, time, Author(reason="a repair"))
         problems = _problems(state, cohort)
     for key in [key for key in state.findings if key not in problems]:
         end(state, state.findings[key], "recovered", NOBODY, time, outcome)

@@ -138,9 +138,9 @@ class Outcome(Struct):
         inventory: str | None = None,
         earlier_versions: Versions | None = None,
     ) -> None:
-        details = {"finding": finding, "inventory": inventory, "by": author.by, "reason": author.reason}
+        event = Event(time=time, type=kind, summary=summary, node=node, by=author.by, reason=author.reason)
         self.events.append(
-            Event(time=time, type=kind, summary=summary, node=node, earlier_versions=earlier_versions, **details)
+            msgspec.structs.replace(event, finding=finding, inventory=inventory, earlier_versions=earlier_versions)
         )
 
     def place(self, node: str, ended: list[Interval], placing: Placing) -> None:
