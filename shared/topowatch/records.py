@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from topowatch.compare.sheet import Fact
-from topowatch.drift.watch import SeriesView
+from topowatch.drift.series import Unit
 from topowatch.problem import Kind, Problem, Severity
 from topowatch.wire import SkipReason, Versions
 
@@ -96,6 +96,19 @@ class Flag(Struct, frozen=True, gc=False):
     devices: tuple[str, ...] = ()
 
 
+class SeriesBrief(Struct, frozen=True, gc=False, array_like=True):
+    """A series as the metrics show it."""
+
+    key: str
+    probe: str
+    device: str | None
+    unit: Unit
+    last: float
+    baseline: float
+    ratio: float
+    margin: float
+
+
 class NodeSummary(Struct, frozen=True, kw_only=True, gc=False):
     node: str
     cohort: str
@@ -126,5 +139,5 @@ class NodeSummary(Struct, frozen=True, kw_only=True, gc=False):
     """The version of its cohort's norm, acceptances and silences that it was last judged under."""
     placed: tuple[int, ...] = ()
     """Its held GPUs under each of the placement `GRADES`."""
-    series: tuple[SeriesView, ...] = ()
+    series: tuple[SeriesBrief, ...] = ()
     """Only where per-device series are turned on."""

@@ -6,7 +6,7 @@ def heading(text):
 
 
 def figure(what, value, unit=""):
-    print(f"  {what:<78}{value:>10,.{0 if value >= 100 else 1 if value >= 10 else 2}f} {unit}", flush=True)
+    print(f"  {what:<88}{value:>10,.{0 if value >= 100 else 1 if value >= 10 else 2}f} {unit}", flush=True)
 
 
 def target(what, value, unit="", *, at_least=None, at_most=None):

@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from topowatch.drift.watch import SeriesView
 from topowatch.problem import Kind
-from topowatch.records import Flag
+from topowatch.records import Flag, SeriesBrief
 
 Reading = tuple[tuple[str, ...], float]
 """The values of the labels other than `node`, and the gauge's value."""
@@ -43,7 +42,7 @@ def _last_probe(source: tuple[float | None, str | None, float]) -> Iterable[Read
 
 
 def _per_series(name: str, help: str, unit: str | None, field: str, scale: float = 1) -> Family:
-    def readings(series: tuple[SeriesView, ...]) -> Iterable[Reading]:
+    def readings(series: tuple[SeriesBrief, ...]) -> Iterable[Reading]:
         chosen = (view for view in series if unit in (None, view.unit))
         return [((v.probe, v.device or "", v.key), float(f"{getattr(v, field) * scale:.4g}")) for v in chosen]
 

@@ -2,7 +2,7 @@
 
 from topowatch.drift import watch as detector
 from topowatch.judge.state import Cohort, NodeState
-from topowatch.records import Flag, NodeSummary, Status
+from topowatch.records import Flag, NodeSummary, SeriesBrief, Status
 
 
 def summary_of(state: NodeState, cohort: Cohort, *, with_series: bool) -> NodeSummary:
@@ -33,8 +33,14 @@ def summary_of(state: NodeState, cohort: Cohort, *, with_series: bool) -> NodeSu
         policy=state.policy,
         stale=state.stale,
         placed=state.placing.counts,
-        series=tuple(detector.views(state.watch, topology, cohort.bandwidth)) if with_series else (),
+        series=tuple(map(_brief, detector.views(state.watch, topology, cohort.bandwidth))) if with_series else (),
     )
+
+
+def _brief(view: detector.SeriesView) -> SeriesBrief:
+    # The margin moves a little whenever the cohort's statistics are renewed, which is no news.
+    figures = view.last, view.baseline, view.ratio, round(view.margin, 3)
+    return SeriesBrief(view.key, view.probe, view.device, view.unit, *figures)
 
 
 def _status(flags: tuple[Flag, ...]) -> Status:
