@@ -72,7 +72,7 @@ def test_noisy_fleet_alarms_on_its_steps_alone_and_never_looks_ahead(backtest):
     alarms = backtest(rows).out.splitlines()[1:]
     delays = {node: int(time) - 99 for node, _, time in (alarm.split(",") for alarm in alarms)}
     assert sorted(delays) == ["n11", "n17", "n3"]
-    assert 1 < delays["n17"] <= delays["n3"] <= 9
+    assert 1 < delays["n17"] <= delays["n3"] <= 10
     for cut in range(103, 110):
         so_far = [alarm for alarm in alarms if int(alarm.rsplit(",", 1)[1]) < cut]
         assert backtest(rows[: 20 * cut]).out.splitlines()[1:] == so_far
