@@ -143,10 +143,11 @@ def test_a_throttled_link_is_bandwidth_drift_between_nodes(guest, node):
 
     peers = eventually(lambda: after_a_run("1gbit"), 600)
     assert not drifting()
-    finding, *_ = eventually(lambda: after_a_run("3mbit") and drifting(), 900)
+    # No slower: at 3mbit, perftest hangs on Soft-RoCE.
+    finding, *_ = eventually(lambda: after_a_run("20mbit") and drifting(), 900)
     assert (finding["node"] in [peer["node"] for peer in peers], finding["severity"]) == (True, "critical")
     [series] = api(guest, f"nodes/{finding['node']}")["series"]
-    assert (series["node_to_node"], series["alarm"], series["last"] < 0.004) == (True, "drop", True)
+    assert (series["node_to_node"], series["alarm"], series["last"] < 0.025) == (True, "drop", True)
 
 
 def test_no_identifier_of_the_guest_reaches_the_collector(guest):
