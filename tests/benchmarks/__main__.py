@@ -6,7 +6,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-PARTS = ("pushgateway", "scale", "audit", "agent", "commands")
+PARTS = ("pushgateway", "scale", "outage", "audit", "agent", "commands")
 
 parser = argparse.ArgumentParser(prog="benchmarks")
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"of: {', '.join(PARTS)} (default: all)")

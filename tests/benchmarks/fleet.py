@@ -3,7 +3,7 @@
 import gzip
 import random
 import time
-from functools import cache
+from functools import cache, lru_cache
 
 import msgspec
 from msgspec.structs import replace
@@ -32,16 +32,18 @@ FAULTS = (
     lambda inventory: machines.lose_device(inventory, "GPU1"),
 )
 FAULTY, SLOW, BUSY = 0.02, 0.01, 0.7
-CYCLES_PER_PROBE = 12
+CYCLES_PER_PROBE, CYCLES_PER_JOB = 12, 72
+UNHURRIED = 3600
+"""An interval in which no node goes stale while another part of a run is timed."""
 VERSIONS = Versions("0.1.0", "6.8.0-57-generic", "2.4.1", "570.133.20", "96.00.74.00.01", "28.43.2026")
 
 
 class Fleet:
-    def __init__(self, size, token, models=MODELS):
-        self.size, self._token, self._models = size, token, models
+    def __init__(self, size, token):
+        self.size, self._token = size, token
         self._cycle, self._chance, self._sent = 0, random.Random(size), set()
         # A few large cohorts and a long tail.
-        self._kinds = [(n % len(models), int(SPELLINGS * self._chance.random() ** 3)) for n in range(size)]
+        self._kinds = [(n % len(MODELS), int(SPELLINGS * self._chance.random() ** 3)) for n in range(size)]
 
     @property
     def configurations(self):
@@ -53,33 +55,43 @@ class Fleet:
         A twelfth of the nodes bring probe results, unless all do.
         """
         self._cycle += 1
-        numbers = range(nodes or self.size)
-        made = [self._request(n, probe_all or (n + self._cycle) % CYCLES_PER_PROBE == 0) for n in numbers]
+        made = [self._request(number, probe_all) for number in range(nodes or self.size)]
         return [[one for is_first, one in made if is_first == first] for first in (True, False)]
 
-    def _request(self, number, probed):
+    def backlog(self, number, count, interval):
+        """The next reports of one node, made over the time that has just passed."""
+        cycles, now = range(self._cycle + 1, self._cycle + 1 + count), time.time()
+        return [
+            self._report(number, cycle, False, now - (cycles[-1] - cycle) * interval, interval)[0] for cycle in cycles
+        ]
+
+    def _request(self, number, probe_all):
+        report, body = self._report(number, self._cycle, probe_all, time.time(), UNHURRIED)
+        bodies = {} if report.inventory in self._sent else {report.inventory: msgspec.Raw(body)}
+        self._sent.add(report.inventory)
+        batch = gzip.compress(msgspec.json.encode(Batch(time.time(), (report,), bodies)), 1)
+        headers = {"Authorization": f"Bearer {self._token}", "Content_Encoding": "gzip"}
+        return bool(bodies), request("POST", "/api/v1/reports", batch, **headers)
+
+    def _report(self, number, cycle, probe_all, when, interval):
         lot, (model, spelling) = number * 0.618034 % 1, self._kinds[number]
-        fault = number % 7 % len(FAULTS) if lot < FAULTY and self._cycle > 1 else None
-        inventory, body, name = _configuration(self._models[model], spelling, fault)
-        probes = self._probes(inventory, self._models[model], slow=lot > 1 - SLOW) if probed else None
+        fault = number % 7 % len(FAULTS) if lot < FAULTY and cycle > 1 else None
+        inventory, body, name = _configuration(MODELS[model], spelling, fault)
+        probed = probe_all or (number + cycle) % CYCLES_PER_PROBE == 0
         report = Report(
             WIRE_VERSION,
             node_name(number),
             epoch="e" * 16,
-            sequence=self._cycle,
-            time=time.time(),
-            interval=3600,
+            sequence=cycle,
+            time=when,
+            interval=interval,
             inventory=name,
             boot="b" * 16,
             versions=VERSIONS,
-            probes=probes,
-            jobs=self._jobs(number, inventory) if lot < BUSY else (),
+            probes=self._probes(inventory, MODELS[model], slow=lot > 1 - SLOW) if probed else None,
+            jobs=_jobs(number * 1000 + (number + cycle) // CYCLES_PER_JOB, MODELS[model], fault) if lot < BUSY else (),
         )
-        bodies = {} if name in self._sent else {name: msgspec.Raw(body)}
-        self._sent.add(name)
-        batch = gzip.compress(msgspec.json.encode(Batch(time.time(), (report,), bodies)), 1)
-        headers = {"Authorization": f"Bearer {self._token}", "Content_Encoding": "gzip"}
-        return bool(bodies), request("POST", "/api/v1/reports", batch, **headers)
+        return report, body
 
     def _probes(self, inventory, model, *, slow):
         nominal = 0.97 * model.nic_gbps
@@ -97,13 +109,15 @@ class Fleet:
         )
         return ProbeRound(tuple(samples), complete=True)
 
-    def _jobs(self, number, inventory):
-        """Two jobs, which are followed by others every six hours."""
-        gpus = [function.address for function in inventory.pci.functions if function.role == "gpu"]
-        first, half = 2 * (number * 1000 + (number + self._cycle) // 72), len(gpus) // 2
-        shares = zip((gpus[:half], gpus[half:]), inventory.processors.sockets, strict=True)
-        users = (tuple(GpuUser((gpu,), cpus) for gpu in own) for own, cpus in shares)
-        return tuple(Job(str(first + index), "slurm", own) for index, own in enumerate(users) if own)
+
+@lru_cache(1024)
+def _jobs(serial, model, fault):
+    """Two jobs, each with a process for each GPU of one socket."""
+    inventory = _configuration(model, 0, fault)[0]
+    gpus = [function.address for function in inventory.pci.functions if function.role == "gpu"]
+    shares = zip((gpus[: len(gpus) // 2], gpus[len(gpus) // 2 :]), inventory.processors.sockets, strict=True)
+    users = (tuple(GpuUser((gpu,), cpus) for gpu in own) for own, cpus in shares)
+    return tuple(Job(str(2 * serial + index), "slurm", own) for index, own in enumerate(users))
 
 
 def node_name(number):

@@ -12,8 +12,8 @@ CLIENTS = 64
 
 
 class Site:
-    def __init__(self, collector, size, **options):
-        self.collector, self.fleet = collector, Fleet(size, collector.token("agent"), **options)
+    def __init__(self, collector, size):
+        self.collector, self.fleet = collector, Fleet(size, collector.token("agent"))
 
     @property
     def url(self):
@@ -38,11 +38,11 @@ class Site:
 
 
 @contextmanager
-def running_site(folder, size, cycles=3, models=None, **settings):
+def running_site(folder, size, cycles=3, **settings):
     """Each node has joined, been probed, and met its fault if it has one."""
     collector = CollectorProcess(folder, **settings).start()
     try:
-        site = Site(collector, size, **({"models": models} if models else {}))
+        site = Site(collector, size)
         for _ in range(cycles):
             site.send(site.fleet.cycle(probe_all=True))
         time.sleep(3)
