@@ -1,22 +1,57 @@
-from pathlib import Path
+import os
+import re
+import signal
+import uuid
 from typing import NamedTuple
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
-from support.collectors import CollectorProcess
+from support.collector_process import CollectorProcess
 from support.postgres import running_cluster
+from support.programs import CHECKOUT
+from topowatch_agent.worker import STOP_SIGNALS
+from topowatch_cli import naming, onnode, remote
 from topowatch_cli.main import main
 from topowatch_collector.store.database import default_url
 
-settings.register_profile("topowatch", deadline=None)
+settings.register_profile("topowatch", deadline=None, derandomize=True, suppress_health_check=[HealthCheck.too_slow])
 settings.load_profile("topowatch")
+
+# What a site, a job, systemd or a terminal sets, and topowatch reads.
+OUTSIDE_VARIABLES = re.compile(
+    r"(TOPOWATCH|SLURMD?|CUDA|NVIDIA|ROCR|HIP|OMPI|OMP|MPI|MV2|PALS|UCX|NCCL|LOCAL|WATCHDOG)_.*"
+    r"|(STATE|RUNTIME|CREDENTIALS)_DIRECTORY|NOTIFY_SOCKET|(NO|FORCE)_COLOR|COLUMNS|SUDO_USER"
+)
 
 
 class Outcome(NamedTuple):
     status: int
     out: str
     err: str
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_outside_variables():
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(filter(OUTSIDE_VARIABLES.fullmatch, os.environ)):
+            patch.delenv(name)
+        # A proxy stays, since some tests install packages.
+        direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or "localhost"
+        for name in ("no_proxy", "NO_PROXY"):
+            patch.setenv(name, f"127.0.0.1,{direct}")
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _no_outside_files(tmp_path_factory, monkeypatch):
+    """An agent or a collector that really runs here is neither read nor written over."""
+    own = tmp_path_factory.getbasetemp() / "defaults" / uuid.uuid4().hex
+    monkeypatch.setenv("TOPOWATCH_RUNTIME_DIR", str(own / "run"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(own / "state"))
+    monkeypatch.setattr(naming, "SITE_KEY_FILE", str(own / "site.key"))
+    monkeypatch.setattr(onnode, "DEFAULT_PATH", str(own / "agent.toml"))
+    monkeypatch.setattr(remote, "SERVICE_STATE_DIR", own / "service")
 
 
 @pytest.fixture
@@ -27,7 +62,10 @@ def cli(capsys):
         status = main([str(arg) for arg in args])
         return Outcome(status, *capsys.readouterr())
 
-    return run
+    handlers = {number: signal.getsignal(number) for number in STOP_SIGNALS}
+    yield run
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
 
 
 @pytest.fixture(scope="session")
@@ -60,4 +98,4 @@ def collectors(tmp_path):
 
 @pytest.fixture
 def samples():
-    return Path(__file__).parent.parent / "samples"
+    return CHECKOUT / "samples"

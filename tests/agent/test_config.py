@@ -1,8 +1,8 @@
 import re
-from pathlib import Path
 
 import pytest
 
+from support.programs import CHECKOUT
 from topowatch.errors import ConfigError
 from topowatch_agent.config import AgentConfig, load_agent_config
 
@@ -12,8 +12,7 @@ REMOTE = 'collector = "https://collector.invalid"\n'
 
 @pytest.fixture
 def load(tmp_path, monkeypatch):
-    for variable in ("CREDENTIALS_DIRECTORY", "STATE_DIRECTORY", "RUNTIME_DIRECTORY", "TOPOWATCH_HOSTNAME"):
-        monkeypatch.delenv(variable, raising=False)
+    monkeypatch.delenv("TOPOWATCH_RUNTIME_DIR")
 
     def load(text):
         (tmp_path / "agent.toml").write_text(text)
@@ -95,7 +94,7 @@ def test_a_container_takes_the_host_s_name(load, tmp_path, monkeypatch):
 
 
 def test_the_manual_lists_every_key_with_its_default(load):
-    manual = (Path(__file__).parents[2] / "docs/agent.md").read_text().partition("## Configuration")[2]
+    manual = (CHECKOUT / "docs/agent.md").read_text().partition("## Configuration")[2]
     rows = dict(re.findall(r"(?m)^\| `(\w+)` \| ([^|]*) \|", manual.partition("\n## ")[0]))
     assert list(rows) == list(AgentConfig.__struct_fields__)
     literals = "".join(f"{key} = {cell[1:-1]}\n" for key, cell in rows.items() if re.fullmatch("`[^`]*`", cell))

@@ -2,11 +2,11 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 
+from support.waiting import eventually
 from topowatch_agent import runner as runner_module
 from topowatch_agent.runner import Runner, StoppedError, ToolError
 
@@ -16,16 +16,15 @@ def runner(tmp_path):
     return Runner(30, tmp_path)
 
 
+def ended(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return True
+
+
 def gone(pid):
-    deadline = time.monotonic() + 20
-    while time.monotonic() < deadline:
-        try:
-            if Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z":
-                return True
-        except (FileNotFoundError, ProcessLookupError):
-            return True
-        time.sleep(0.01)
-    return False
+    return eventually(lambda: ended(pid))
 
 
 def failure(call, *args, **options):
@@ -64,14 +63,14 @@ def test_a_program_that_cannot_start_is_a_failure(runner, tmp_path):
 
 
 def test_a_deadline_ends_the_program(runner):
-    child = runner.start(["sleep", "60"])
+    child = runner.start(["sleep", "600"])
     assert failure(child.wait, 0.1).cause == "timeout"
     assert child.poll() == -signal.SIGTERM
 
 
 def test_a_program_that_ignores_sigterm_is_killed(runner, tmp_path):
     ready = tmp_path / "ready"
-    child = runner.start(["sh", "-c", f"trap '' TERM; : > {ready}; sleep 60"])
+    child = runner.start(["sh", "-c", f"trap '' TERM; : > {ready}; sleep 600"])
     with pytest.raises(StoppedError):
         child.wait(stop=ready.exists)
     assert gone(child.pid)
@@ -79,7 +78,7 @@ def test_a_program_that_ignores_sigterm_is_killed(runner, tmp_path):
 
 
 def test_what_a_program_leaves_running_is_ended_too(runner):
-    assert gone(int(runner.run(["sh", "-c", "sleep 60 & echo $!"]).stdout))
+    assert gone(int(runner.run(["sh", "-c", "sleep 600 & echo $!"]).stdout))
 
 
 def test_endless_output_is_cut_off(runner, monkeypatch):
@@ -101,7 +100,7 @@ def test_a_program_that_cannot_be_pinned_runs_and_says_so(runner):
 
 def test_a_program_that_will_not_die_is_not_started_again_until_it_has(runner, tmp_path, monkeypatch):
     monkeypatch.setattr(runner_module, "KILL_SECONDS", 0.01)
-    child = runner.start(["sleep", "60"])
+    child = runner.start(["sleep", "600"])
     with monkeypatch.context() as wedged:
         wedged.setattr(os, "killpg", lambda *_: None)
         child.stop()
@@ -116,7 +115,7 @@ def test_a_program_that_will_not_die_is_not_started_again_until_it_has(runner, t
 
 
 def test_two_copies_may_run_side_by_side(runner, tmp_path):
-    with runner.start(["sleep", "60"]) as server:
+    with runner.start(["sleep", "600"]) as server:
         assert Runner(30, tmp_path).run(["sleep", "0"]).status == 0
         assert server.poll() is None
 
@@ -124,7 +123,7 @@ def test_two_copies_may_run_side_by_side(runner, tmp_path):
 def test_a_dead_worker_s_program_is_ended_by_the_next_worker(runner, tmp_path):
     script = (
         "import os, pathlib, sys; from topowatch_agent.runner import Runner;"
-        "print(Runner(30, pathlib.Path(sys.argv[1])).start(['sleep', '60']).pid, flush=True); os._exit(0)"
+        "print(Runner(30, pathlib.Path(sys.argv[1])).start(['sleep', '600']).pid, flush=True); os._exit(0)"
     )
     orphan = int(subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, check=True).stdout)
     runner.run(["true"])

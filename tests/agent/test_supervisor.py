@@ -13,9 +13,11 @@ from pathlib import Path
 import httpx
 import pytest
 
-from support.inbox import Inbox, agent_config
+from support.configs import agent_config
+from support.inbox import Inbox
 from support.machine import Machine
 from support.standins import SLEEP
+from support.waiting import eventually
 from topowatch_agent.probes.control import request_round
 
 
@@ -42,7 +44,7 @@ class Site:
     def hang_the_tool(self):
         """Gives a function that tells the hung tool's process id, once there is one."""
         record = self.folder / "pid"
-        self.node.tools.script("nvidia-smi", "*", f"echo $$ > {record}; exec {SLEEP} 120")
+        self.node.tools.script("nvidia-smi", "*", f"echo $$ > {record}; exec {SLEEP} 600")
         return lambda: record.exists() and record.read_text().strip()
 
 
@@ -52,21 +54,13 @@ def site(tmp_path):
         yield Site(tmp_path, stack)
 
 
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return result
-
-
 def test_the_service_reports_tells_systemd_takes_requests_and_stays_small(site):
     site.configure(interval_seconds=86400, **{"probes.interval_seconds": 30 * 86400})
     service = site.start("run")
     assert [site.systemd.recv(99), site.systemd.recv(99)] == [b"READY=1", b"WATCHDOG=1"]
-    until(lambda: site.inbox.reports)
+    eventually(lambda: site.inbox.reports)
     request_round(str(site.folder / "run"))
-    until(lambda: len(site.inbox.reports) == 2)
+    eventually(lambda: len(site.inbox.reports) == 2)
     assert [report.probes is not None for report in site.inbox.reports] == [False, True]
     loaded = Path(f"/proc/{service.pid}/maps").read_text()
     assert ("msgspec" in loaded, "_ssl" in loaded) == (False, False)
@@ -77,7 +71,7 @@ def test_the_service_reports_tells_systemd_takes_requests_and_stays_small(site):
 def test_sigterm_ends_the_worker_and_its_tool(site):
     tool_pid = site.hang_the_tool()
     service = site.start("run")
-    tool = until(tool_pid)
+    tool = eventually(tool_pid)
     service.terminate()
     assert (service.wait(60), Path("/proc", tool).exists()) == (0, False)
 
@@ -87,11 +81,11 @@ def test_a_worker_that_hangs_is_killed_and_cycles_go_on(site):
     site.configure(interval_seconds=0.1, cycle_timeout_seconds=5)
     tool_pid = site.hang_the_tool()
     site.start("run")
-    tool = until(tool_pid)
+    tool = eventually(tool_pid)
     worker = int(Path("/proc", tool, "stat").read_text().split()[3])
     os.kill(worker, signal.SIGSTOP)
     (site.node.bin / "nvidia-smi").unlink()
-    until(lambda: site.inbox.reports)
+    eventually(lambda: site.inbox.reports)
     assert not Path(f"/proc/{worker}").exists()
 
 
@@ -100,9 +94,9 @@ def test_an_outage_is_made_up_for_in_order(site):
     site.configure(interval_seconds=0.1)
     site.inbox.reply = httpx.Response(503, headers={"Retry-After": "1"})
     site.start("run")
-    until(lambda: len(site.inbox.requests) >= 2)
+    eventually(lambda: len(site.inbox.requests) >= 2)
     site.inbox.reply = None
-    until(lambda: len(site.inbox.reports) >= 4)
+    eventually(lambda: len(site.inbox.reports) >= 4)
     assert [report.sequence for report in site.inbox.reports[:4]] == [1, 2, 3, 4]
 
 

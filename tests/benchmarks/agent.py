@@ -12,8 +12,10 @@ import msgspec
 
 from benchmarks.processes import memory_mib, peer
 from benchmarks.score import figure, heading, target
-from support.collectors import PROGRAM, CollectorProcess, eventually
+from support.collector_process import CollectorProcess
 from support.machine import Machine
+from support.programs import PROGRAM
+from support.waiting import eventually
 from topowatch.wire import Batch
 from topowatch_agent.config import load_agent_config
 from topowatch_agent.cycle import preview

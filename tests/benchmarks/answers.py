@@ -8,7 +8,7 @@ from benchmarks.fleet import node_name
 from benchmarks.load import get, send_all
 from benchmarks.processes import seconds_of
 from benchmarks.score import figure
-from support.collectors import PROGRAM
+from support.programs import PROGRAM
 
 A, B = node_name(1), node_name(2)
 PATHS = (

@@ -11,7 +11,8 @@ from benchmarks.processes import seconds_of
 from benchmarks.score import figure, heading, target
 from benchmarks.site import Site, running_site
 from support import job_history
-from support.collectors import PROGRAM, CollectorProcess
+from support.collector_process import CollectorProcess
+from support.programs import PROGRAM
 from topowatch_collector.config import CollectorConfig
 from topowatch_collector.site import Site as Store
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from benchmarks.processes import seconds_of
 from benchmarks.score import figure, heading, target
-from support.collectors import PROGRAM
+from support.programs import PROGRAM
 from topowatch_agent.published import publish
 from topowatch_cli.demo.machines import A100_PCIE, H100, build
 

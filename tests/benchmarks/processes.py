@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks.load import get
-from support.collectors import eventually
+from support.waiting import eventually
 
 
 def cpu_seconds(pid):

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from benchmarks.fleet import Fleet
 from benchmarks.load import send_all
 from benchmarks.processes import cpu_of
-from support.collectors import CollectorProcess
+from support.collector_process import CollectorProcess
 
 CLIENTS = 64
 

@@ -1,6 +1,6 @@
 import pytest
 
-from support.stepped_site import inventory, loopback, node
+from support.reports import id_of, inventory, loopback
 from topowatch.api import Accept, AcceptChange, Action, CohortAction, HistoryQuery, Quiet, QuietCohort
 from topowatch.errors import InputError, NotFoundError
 from topowatch_collector import actions, queries
@@ -13,7 +13,7 @@ def test_accepting_one_finding_moves_the_baseline_by_it_alone(fleet):
     fleet.report("a")
     fleet.report("a", inventory(**NEW_BIOS, **LOST_NIC))
     lost, numa = fleet.findings("a")
-    actions.accept(fleet.site, node("a"), Accept(finding=numa.id, by="ops", reason="planned"))
+    actions.accept(fleet.site, id_of("a"), Accept(finding=numa.id, by="ops", reason="planned"))
     assert [finding.id for finding in fleet.findings("a")] == [lost.id]
     fleet.report("a", inventory(**NEW_BIOS))
     assert fleet.findings("a") == []
@@ -27,7 +27,7 @@ def test_accepting_one_finding_moves_the_baseline_by_it_alone(fleet):
 def test_an_accepted_change_does_not_come_back_as_an_outlier(fleet, knobs):
     fleet.report("a")
     fleet.report("a", inventory(**knobs))
-    actions.accept(fleet.site, node("a"), Accept())
+    actions.accept(fleet.site, id_of("a"), Accept())
     fleet.report("b c d")
     fleet.report("a", inventory(**knobs))
     assert fleet.findings() == []
@@ -35,7 +35,7 @@ def test_an_accepted_change_does_not_come_back_as_an_outlier(fleet, knobs):
 
 def test_an_accepted_fault_is_raised_again_when_it_worsens(fleet):
     fleet.report("a", inventory(links={"gpu3": 17}))
-    actions.accept(fleet.site, node("a"), Accept())
+    actions.accept(fleet.site, id_of("a"), Accept())
     fleet.report("a", inventory(links={"gpu3": 16}))
     assert fleet.kinds() == ["topology-drift", "topology-fault"]
 
@@ -43,7 +43,7 @@ def test_an_accepted_fault_is_raised_again_when_it_worsens(fleet):
 def test_an_accepted_outlier_stays_quiet(fleet):
     fleet.report("a b")
     fleet.report("odd", inventory(**LOST_NIC))
-    actions.accept(fleet.site, node("odd"), Accept())
+    actions.accept(fleet.site, id_of("odd"), Accept())
     fleet.report("odd", inventory(**LOST_NIC))
     assert [finding.ending for finding in fleet.findings(state="all")] == ["accepted"]
 
@@ -51,7 +51,7 @@ def test_an_accepted_outlier_stays_quiet(fleet):
 def test_accepted_bandwidth_is_the_new_baseline(fleet):
     for gbps in (390, 200, 200, 200):
         fleet.report("a", probes=loopback(mlx5_0=gbps))
-    assert actions.accept(fleet.site, node("a"), Accept()).summary == "accepted 1 finding"
+    assert actions.accept(fleet.site, id_of("a"), Accept()).summary == "accepted 1 finding"
     for _ in range(5):
         fleet.report("a", probes=loopback(mlx5_0=200))
     assert fleet.findings() == []
@@ -60,9 +60,9 @@ def test_accepted_bandwidth_is_the_new_baseline(fleet):
 def test_accepting_what_is_not_there_says_so(fleet):
     fleet.report("a")
     with pytest.raises(NotFoundError, match="no open finding"):
-        actions.accept(fleet.site, node("a"), Accept(finding="f-0"))
+        actions.accept(fleet.site, id_of("a"), Accept(finding="f-0"))
     with pytest.raises(NotFoundError, match="no node"):
-        actions.accept(fleet.site, node("b"), Accept())
+        actions.accept(fleet.site, id_of("b"), Accept())
 
 
 def test_a_roll_out_is_accepted_once_and_nothing_else_with_it(fleet):
@@ -74,7 +74,7 @@ def test_a_roll_out_is_accepted_once_and_nothing_else_with_it(fleet):
     )
     fleet.report("b c d", inventory(**NEW_BIOS), interval=86400)
     fleet.report("e", inventory(**NEW_BIOS, **LOST_NIC), interval=86400)
-    assert [(f.node, f.ending) for f in fleet.findings(state="all")] == [(node("e"), None), (node("a"), "accepted")]
+    assert [(f.node, f.ending) for f in fleet.findings(state="all")] == [(id_of("e"), None), (id_of("a"), "accepted")]
     fleet.wait(100)
     assert fleet.kinds("f") == ["topology-outlier"]
 
@@ -91,7 +91,7 @@ def test_a_change_after_the_date_is_not_accepted(fleet):
 
 def test_a_silence_covers_its_kind_until_it_expires(fleet):
     fleet.report("a")
-    actions.silence(fleet.site, node("a"), Quiet(until=fleet.now + 100, kind="topology-drift", reason="RMA"))
+    actions.silence(fleet.site, id_of("a"), Quiet(until=fleet.now + 100, kind="topology-drift", reason="RMA"))
     fleet.report("a", inventory(**LOST_NIC))
     assert fleet.summary("a").status == "silenced"
     fleet.report("a", inventory(**LOST_NIC, iommu="translated"))
@@ -117,24 +117,24 @@ def test_a_cohorts_silence_covers_its_nodes(fleet, ended_by):
 def test_a_silence_needs_a_reason(fleet):
     fleet.report("a")
     with pytest.raises(InputError, match="reason"):
-        actions.silence(fleet.site, node("a"), Quiet(until=fleet.now + 100))
+        actions.silence(fleet.site, id_of("a"), Quiet(until=fleet.now + 100))
 
 
 def test_a_pinned_reference_outvotes_the_cohort_until_it_is_unpinned(fleet):
     fleet.report("a b", inventory(**LOST_NIC))
     fleet.report("golden")
-    actions.pin(fleet.site, node("golden"), Action())
+    actions.pin(fleet.site, id_of("golden"), Action())
     fleet.wait(1)
-    assert {finding.node for finding in fleet.findings()} == {node("a"), node("b")}
+    assert {finding.node for finding in fleet.findings()} == {id_of("a"), id_of("b")}
     actions.unpin(fleet.site, CohortAction(cohort=fleet.summary("a").cohort))
     fleet.wait(1)
-    assert {finding.node for finding in fleet.findings()} == {node("golden")}
+    assert {finding.node for finding in fleet.findings()} == {id_of("golden")}
 
 
 def test_a_retired_node_is_gone_and_keeps_its_history(fleet):
     fleet.report("a")
     fleet.report("a", inventory(**LOST_NIC))
-    actions.retire(fleet.site, node("a"), Action(reason="sold"))
+    actions.retire(fleet.site, id_of("a"), Action(reason="sold"))
     fleet.wait(1000)
     assert not fleet.site.view.nodes
     assert [finding.ending for finding in fleet.findings(state="all")] == ["retired"]
@@ -156,7 +156,7 @@ def test_a_roll_out_that_is_also_a_fault_is_accepted_once_by_either_signature(fl
     change = AcceptChange(cohort=first.cohort, signature=first.signature, until=fleet.now + 100)
     assert actions.accept_change(fleet.site, change).summary.startswith("accepted 2 findings")
     fleet.report("a b", inventory(**knobs))
-    assert [(finding.node, finding.ending) for finding in fleet.findings(state="all")] == [(node("a"), "accepted")] * 2
+    assert [(finding.node, finding.ending) for finding in fleet.findings(state="all")] == [(id_of("a"), "accepted")] * 2
 
 
 @pytest.mark.parametrize("kind", ["topology-drift", "topology-fault"])
@@ -164,7 +164,7 @@ def test_silencing_a_signature_covers_its_twin_and_no_other_device(fleet, kind):
     fleet.report("a")
     fleet.report("a", inventory(**WEAK))
     [first] = fleet.findings(kind=kind)
-    actions.silence(fleet.site, node("a"), Quiet(until=fleet.now + 100, signature=first.signature, reason="RMA"))
+    actions.silence(fleet.site, id_of("a"), Quiet(until=fleet.now + 100, signature=first.signature, reason="RMA"))
     assert fleet.summary("a").status == "silenced"
     fleet.report("a", inventory(**BOTH_WEAK))
     assert [finding.silenced_until for finding in fleet.findings() if "GPU5" in finding.devices] == [None, None]
@@ -174,7 +174,7 @@ def test_one_of_two_weak_gpus_is_accepted_and_the_other_repaired(fleet):
     fleet.report("a")
     fleet.report("a", inventory(**BOTH_WEAK))
     [weak] = [finding for finding in fleet.findings() if finding.devices == ("GPU3",)]
-    actions.accept(fleet.site, node("a"), Accept(finding=weak.id))
+    actions.accept(fleet.site, id_of("a"), Accept(finding=weak.id))
     assert fleet.kinds() == ["topology-drift", "topology-fault"]
     fleet.report("a", inventory(**WEAK))
     assert fleet.findings() == []
@@ -183,7 +183,7 @@ def test_one_of_two_weak_gpus_is_accepted_and_the_other_repaired(fleet):
 def test_two_weak_gpus_are_accepted_and_one_is_repaired(fleet):
     fleet.report("a b c")
     fleet.report("a", inventory(**BOTH_WEAK))
-    actions.accept(fleet.site, node("a"), Accept())
+    actions.accept(fleet.site, id_of("a"), Accept())
     fleet.report("a", inventory(**WEAK))
     assert fleet.findings() == []
     fleet.report("a", inventory(**BOTH_WEAK))

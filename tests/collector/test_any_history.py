@@ -5,7 +5,7 @@ import random
 import pytest
 
 from support.machine import GPUS
-from support.stepped_site import inventory, node
+from support.reports import id_of, inventory
 from topowatch.api import Accept
 from topowatch_collector import actions
 
@@ -69,13 +69,13 @@ def test_what_is_accepted_stays_quiet_and_a_repair_is_the_baseline_again(fleet, 
     for faults in walk(random.Random(seed)):
         fleet.report("a", seen(machine, faults))
         if rng.random() < 0.7:
-            actions.accept(fleet.site, node("a"), Accept())
+            actions.accept(fleet.site, id_of("a"), Accept())
             assert causes(fleet) == []
             for more in ({}, RELABELLED, {"tool": "fails"}, {}):
                 fleet.report("a", seen(machine, faults, **more))
                 assert causes(fleet) == []
         elif found := fleet.findings("a"):
-            actions.accept(fleet.site, node("a"), Accept(finding=rng.choice(found).id))
+            actions.accept(fleet.site, id_of("a"), Accept(finding=rng.choice(found).id))
     fleet.report("a", inventory(**machine))
     assert causes(fleet) == []
     fleet.report("a", seen(machine, {0, 3}))

@@ -8,7 +8,8 @@ from sqlalchemy import event, func, select
 
 from support import job_history, placement
 from support.job_history import DAY, HOUR, job
-from support.stepped_site import START, node
+from support.reports import id_of
+from support.stepped_site import START
 from topowatch.api import Action
 from topowatch.audit import AuditQuery, GroupQuery, Jobs, JobsQuery, PlacementQuery, Usage, worst_first
 from topowatch.errors import InputError, NotFoundError
@@ -76,7 +77,7 @@ def test_a_multi_node_job_is_one_job(fleet):
     assert [(row.job, row.nodes, amounts(row.usage)) for row in found.jobs] == [("101", 2, {"remote": 4, "clean": 4})]
     assert [row.cohort for row in found.cohorts] == ["hall", "annex"]
     assert amounts(audited(fleet, 2, cohort="annex").jobs[0].usage) == {"clean": 4}
-    assert amounts(audited(fleet, 2, node=node("a")).jobs[0].usage) == {"remote": 4}
+    assert amounts(audited(fleet, 2, node=id_of("a")).jobs[0].usage) == {"remote": 4}
 
 
 def test_a_shared_gpu_counts_once(fleet):
@@ -98,7 +99,7 @@ def test_a_report_that_changes_no_placement_writes_nothing_about_placements(flee
 def test_a_gap_is_unobserved_while_it_lasts_and_afterwards(fleet):
     sample(fleet, 0, [CLEAN])
     assert amounts(audited(fleet, 5).usage) == {"clean": 1, "unobserved": 32}
-    assert not placements(fleet.site, PlacementQuery(node=node("a"))).observed
+    assert not placements(fleet.site, PlacementQuery(node=id_of("a"))).observed
     assert amounts(audit(fleet.site, AuditQuery(now=True)).usage) == {"unobserved": 8}
     sample(fleet, 5, [CLEAN])
     assert amounts(audited(fleet, 6).usage) == {"clean": 2, "unobserved": 32}
@@ -107,10 +108,10 @@ def test_a_gap_is_unobserved_while_it_lasts_and_afterwards(fleet):
 
 def test_unseen_holders_are_unobserved_and_an_idle_node_is_nothing(fleet):
     sample(fleet, 0, None)
-    assert not placements(fleet.site, PlacementQuery(node=node("a"))).observed
+    assert not placements(fleet.site, PlacementQuery(node=id_of("a"))).observed
     sample(fleet, 1, None, seen=Inventory())
     sample(fleet, 2, [])
-    assert placements(fleet.site, PlacementQuery(node=node("a"))).observed
+    assert placements(fleet.site, PlacementQuery(node=id_of("a"))).observed
     found = audited(fleet, 3)
     assert (amounts(found.usage), found.crossing_percent, found.jobs) == ({"unobserved": 16}, None, [])
 
@@ -136,8 +137,8 @@ def test_replays_count_once_and_spooled_reports_fill_the_gap(fleet):
 def test_retiring_a_node_ends_its_intervals(fleet):
     sample(fleet, 0, [REMOTE])
     fleet.now += HOUR / 2
-    actions.retire(fleet.site, node("a"), Action())
-    assert amounts(audited(fleet, 50, node=node("a")).usage) == {"remote": 1}
+    actions.retire(fleet.site, id_of("a"), Action())
+    assert amounts(audited(fleet, 50, node=id_of("a")).usage) == {"remote": 1}
     assert rows_in(fleet, schema.open_placements) == 0
 
 
@@ -174,7 +175,7 @@ def test_old_days_are_forgotten_a_part_at_a_time(fleet, monkeypatch):
     monkeypatch.setattr(stored, "ROWS_PER_FORGETTING", 2)
     sample(fleet, 0, [REMOTE], interval=7 * DAY)
     sample(fleet, 5 * 24, [], interval=7 * DAY)
-    actions.retire(fleet.site, node("a"), Action())
+    actions.retire(fleet.site, id_of("a"), Action())
     fleet.now += 399 * DAY
     fleet.wait(200)
     assert rows_in(fleet, schema.placements) == rows_in(fleet, schema.placement_days) == 2
@@ -185,7 +186,7 @@ def test_old_days_are_forgotten_a_part_at_a_time(fleet, monkeypatch):
     ("query", "error"),
     [
         ({"cohort": "annex"}, NotFoundError),
-        ({"node": node("b")}, NotFoundError),
+        ({"node": id_of("b")}, NotFoundError),
         ({"since": START + DAY}, InputError),
         ({"since": START - 1, "until": START - 2}, InputError),
         ({"since": 0, "now": True}, InputError),
@@ -237,7 +238,7 @@ def test_a_group_is_judged_once_for_each_configuration(fleet, monkeypatch, query
     monkeypatch.setattr(fleet.site.store, "configuration", lambda digest: asked.append(digest) or configuration(digest))
     rows = group_audit.groups(fleet.site, GroupQuery(**query)).groups
     prospects = {one: row.prospect for row in rows for one in row.nodes}
-    assert prospects == {node(host): prospect for host, prospect in (wanted | {"b": wanted["a"]}).items()}
+    assert prospects == {id_of(host): prospect for host, prospect in (wanted | {"b": wanted["a"]}).items()}
     assert len(asked) == 4
 
 

@@ -1,5 +1,7 @@
-from support.stepped_site import inventory, loopback, node
+from support.reports import id_of, inventory, loopback
+from topowatch.api import Action, CohortAction
 from topowatch.wire import ProbeRound, Sample
+from topowatch_collector import actions
 
 ODD = {"missing": {"nic3"}}
 
@@ -10,7 +12,7 @@ def test_a_node_born_odd_is_an_outlier_once_three_can_vote(fleet):
     assert fleet.findings() == []
     fleet.report("b")
     [finding] = fleet.findings()
-    assert (finding.node, finding.kind, finding.severity) == (node("odd"), "topology-outlier", "critical")
+    assert (finding.node, finding.kind, finding.severity) == (id_of("odd"), "topology-outlier", "critical")
     assert finding.summary == "the NIC at 0000:b9:00.0 is missing, though its cohort has it (known as mlx5_3)"
 
 
@@ -84,14 +86,14 @@ def test_the_collectors_own_downtime_makes_no_node_stale(fleet):
     fleet.report("a")
     assert fleet.findings(state="all") == []
     fleet.wait(400)
-    assert [finding.node for finding in fleet.findings()] == [node("b")]
+    assert [finding.node for finding in fleet.findings()] == [id_of("b")]
 
 
 def test_a_node_born_slow_is_judged_against_its_cohort(fleet):
     for _ in range(10):
         fleet.report("a b c", probes=loopback(mlx5_0=390))
         fleet.report("slow", probes=loopback(mlx5_0=355))
-    assert [(finding.node, finding.kind) for finding in fleet.findings()] == [(node("slow"), "bandwidth-drift")]
+    assert [(finding.node, finding.kind) for finding in fleet.findings()] == [(id_of("slow"), "bandwidth-drift")]
 
 
 def test_the_end_that_is_slow_with_every_partner_is_blamed(fleet):
@@ -100,13 +102,13 @@ def test_the_end_that_is_slow_with_every_partner_is_blamed(fleet):
         fleet.report(host, probes=loopback(mlx5_0=390))
     for host in hosts:
         samples = (
-            Sample("ib-write", 200 if "cable" in (host, peer) else 390, device="mlx5_0", port=1, peer=node(peer))
+            Sample("ib-write", 200 if "cable" in (host, peer) else 390, device="mlx5_0", port=1, peer=id_of(peer))
             for peer in hosts
             if peer != host
         )
         fleet.report(host, probes=ProbeRound(tuple(samples)))
     [finding] = fleet.findings()
-    assert (finding.node, finding.devices) == (node("cable"), ("mlx5_0",))
+    assert (finding.node, finding.devices) == (id_of("cable"), ("mlx5_0",))
     assert "cable" in finding.next_step
 
 
@@ -121,4 +123,23 @@ def test_two_of_three_set_the_norm_for_a_device_that_the_third_lacks(fleet):
     fleet.report("a b")
     fleet.report("odd", inventory(missing={"nic3"}))
     norm = fleet.site.view.cohort(fleet.summary("a").cohort).norm
-    assert norm.facts == fleet.site.store.state(node("a")).baseline.facts
+    assert norm.facts == fleet.site.store.state(id_of("a")).baseline.facts
+
+
+def test_a_reference_that_is_unpinned_during_a_pass_stops_being_the_norm(fleet, monkeypatch):
+    fleet.report("a b c", cohort="all")
+    fleet.report("odd", inventory(**ODD), cohort="all")
+    actions.pin(fleet.site, id_of("odd"), Action())
+    fleet.wait(100)
+    assert fleet.kinds("a") == ["topology-outlier"]
+    names, calls = fleet.site.view.cohort_names, []
+
+    def unpin_once_the_norms_are_done():
+        calls.append(None)
+        if len(calls) == 2:
+            actions.unpin(fleet.site, CohortAction(cohort="all"))
+        return names()
+
+    monkeypatch.setattr(fleet.site.view, "cohort_names", unpin_once_the_norms_are_done)
+    fleet.wait(150)
+    assert [finding.node for finding in fleet.findings()] == [id_of("odd")]

@@ -2,7 +2,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from support.stepped_site import inventory, loopback, node
+from support.reports import id_of, inventory, loopback
 from topowatch.api import Moment, Period
 from topowatch.errors import InputError, NotFoundError
 from topowatch.inventory import Inventory
@@ -34,7 +34,7 @@ def test_a_replayed_report_counts_once(fleet):
     fleet.report("a")
     assert fleet.send(faulty).reports == 0
     assert [finding.ending for finding in fleet.findings("a", state="all")] == ["recovered"]
-    [series] = queries.measurements(fleet.site, node("a"), Period()).series
+    [series] = queries.measurements(fleet.site, id_of("a"), Period()).series
     assert [value for _, value in series.samples] == [390]
 
 
@@ -42,7 +42,7 @@ def test_a_bad_batch_does_not_spoil_the_commit_that_it_shares(fleet):
     mixed = replace(fleet.batch("a"), reports=fleet.batch("a").reports + fleet.batch("b").reports)
     results = ingest(fleet.site, [fleet.batch("c"), mixed, fleet.batch("c", inventory(**LOST_NIC))])
     assert [type(result) for result in results] == [Taken, InputError, Taken]
-    assert [(finding.node, finding.kind) for finding in fleet.findings()] == [(node("c"), "topology-drift")]
+    assert [(finding.node, finding.kind) for finding in fleet.findings()] == [(id_of("c"), "topology-drift")]
 
 
 @pytest.mark.parametrize("skew", [-9 * 3600, 9 * 3600])
@@ -122,9 +122,9 @@ def test_the_topology_at_an_earlier_time(fleet):
     fleet.report("a")
     earlier = fleet.now
     fleet.report("a", inventory(**LOST_NIC))
-    assert [len(queries.topology(fleet.site, node("a"), Moment(at=at)).nics) for at in (earlier, None)] == [4, 3]
+    assert [len(queries.topology(fleet.site, id_of("a"), Moment(at=at)).nics) for at in (earlier, None)] == [4, 3]
     with pytest.raises(NotFoundError):
-        queries.topology(fleet.site, node("a"), Moment(at=earlier - 100))
+        queries.topology(fleet.site, id_of("a"), Moment(at=earlier - 100))
 
 
 def test_a_low_result_is_suspect_until_it_is_confirmed(fleet):
@@ -140,7 +140,7 @@ def test_a_failed_probe_stands_until_that_probe_works(fleet):
     assert sorted(finding.cause for finding in fleet.findings()) == ["ib-write", "ib-write-pairs"]
     fleet.report("a", probes=loopback(mlx5_0=390))
     assert [finding.cause for finding in fleet.findings()] == ["ib-write-pairs"]
-    fleet.report("a", probes=ProbeRound((Sample("ib-write", 390, device="mlx5_0", peer=node("b")),)))
+    fleet.report("a", probes=ProbeRound((Sample("ib-write", 390, device="mlx5_0", peer=id_of("b")),)))
     assert fleet.findings() == []
 
 
@@ -149,7 +149,7 @@ def test_old_samples_become_daily_summaries(fleet):
         fleet.report("a", probes=loopback(mlx5_0=gbps))
     fleet.restart(down_for=32 * 86400)
     fleet.report("a", probes=loopback(mlx5_0=392))
-    [series] = queries.measurements(fleet.site, node("a"), Period()).series
+    [series] = queries.measurements(fleet.site, id_of("a"), Period()).series
     assert [(day.low, day.median, day.high) for day in series.days] == [(389, 390, 391)]
     assert [value for _, value in series.samples] == [392]
 

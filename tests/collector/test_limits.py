@@ -7,10 +7,11 @@ import httpx
 import pytest
 from msgspec.structs import replace
 
-from support.collector import Collector
-from support.collectors import eventually, two_gpus
+from support.collector_thread import CollectorThread
 from support.outsized import address, outsized
-from support.stepped_site import SteppedSite, node
+from support.reports import id_of, two_gpus
+from support.stepped_site import SteppedSite
+from support.waiting import PATIENCE_SECONDS, eventually
 from topowatch.classify import classify
 from topowatch.compare import relabel
 from topowatch.compare.cache import SheetCaches
@@ -23,8 +24,9 @@ from topowatch.judge.placements import UNSEEN
 from topowatch.wire import GpuUser, Job, ProbeRound, Sample
 from topowatch_agent.client import UnavailableError
 from topowatch_agent.config import AgentConfig
-from topowatch_collector import allowances, fleetpass, ingest, intake
+from topowatch_collector import allowances, ingest, intake
 from topowatch_collector.allowances import Growth, NodeAllowances, TooFastError
+from topowatch_collector.duties import cohorts
 from topowatch_collector.ingest import FleetFullError
 from topowatch_collector.intake import BusyError, Intake
 from topowatch_collector.store import contents
@@ -41,7 +43,7 @@ def site(tmp_path):
 
 @pytest.fixture(scope="module")
 def collector(tmp_path_factory):
-    with Collector(tmp_path_factory.mktemp("limits")) as running:
+    with CollectorThread(tmp_path_factory.mktemp("limits")) as running:
         yield running
 
 
@@ -76,7 +78,7 @@ def test_a_full_fleet_takes_only_the_nodes_that_it_has(site):
 def test_a_node_keeps_only_its_latest_series(site):
     for probe, count in ("old", 10), ("new", MAX_SERIES):
         site.report("a", two_gpus(), probes=ProbeRound(tuple(Sample(probe, 1, port=n) for n in range(count))))
-    tracks = site.site.store.state(node("a")).watch.tracks.values()
+    tracks = site.site.store.state(id_of("a")).watch.tracks.values()
     assert [track.probe for track in tracks] == ["new"] * MAX_SERIES
 
 
@@ -84,7 +86,7 @@ def test_a_node_keeps_only_its_latest_series(site):
 def test_too_intricate_a_sample_of_jobs_counts_as_unobserved(site, jobs, users, gpus):
     user = GpuUser(tuple(map(address, range(gpus))), "0-3")
     site.report("a", two_gpus(), jobs=tuple(Job(str(n), "slurm", (user,) * users) for n in range(jobs)))
-    assert [held.placement for held in site.site.store.state(node("a")).placing.holdings] == [UNSEEN]
+    assert [held.placement for held in site.site.store.state(id_of("a")).placing.holdings] == [UNSEEN]
 
 
 def test_a_costly_batch_is_refused_whole_but_a_single_report_never(site, monkeypatch):
@@ -122,11 +124,11 @@ def test_judging_needs_nothing_cached(site, monkeypatch):
 
 
 def test_a_cohort_too_varied_to_hold_gets_its_norm_from_a_sample(site, monkeypatch):
-    monkeypatch.setattr(fleetpass, "NORM_BYTES", 0)
-    *first, last = sorted("abcd", key=node)
+    monkeypatch.setattr(cohorts, "NORM_BYTES", 0)
+    *first, last = sorted("abcd", key=id_of)
     site.report(last, two_gpus(8))
     site.report(" ".join(first), two_gpus())
-    assert {(finding.node, finding.kind) for finding in site.findings()} == {(node(last), "topology-outlier")}
+    assert {(finding.node, finding.kind) for finding in site.findings()} == {(id_of(last), "topology-outlier")}
 
 
 def test_a_node_may_drain_a_full_spool_at_once_but_not_flood():
@@ -160,7 +162,7 @@ def test_too_fast_a_node_is_told_when_to_come_back(collector, monkeypatch):
 
 
 def test_a_database_that_grows_too_fast_stops_taking_reports(tmp_path):
-    with Collector(tmp_path, max_growth_gib_per_day=1e-6) as collector:
+    with CollectorThread(tmp_path, max_growth_gib_per_day=1e-6) as collector:
 
         def refusal():
             try:
@@ -215,5 +217,13 @@ def test_idle_connections_make_way_for_those_with_a_request(collector, monkeypat
     monkeypatch.setattr(connections, "MAX_UNFINISHED", 5)
     with ExitStack() as stack:
         idle = [stack.enter_context(connect(collector)) for _ in range(8)]
-        assert httpx.get(f"{collector.url}/-/healthy").status_code == 200
+        assert httpx.get(f"{collector.url}/-/healthy", timeout=PATIENCE_SECONDS).status_code == 200
         assert all(map(is_cut_off, idle[:4]))
+
+
+def test_half_a_request_does_not_hold_up_a_stop(tmp_path, caplog):
+    with ExitStack() as outlasting, CollectorThread(tmp_path) as collector:
+        connection = outlasting.enter_context(connect(collector))
+        connection.sendall(b"POST /sign-in HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 9\r\n\r\n")
+        assert connection.recv(100).startswith(b"HTTP/1.1 100")
+    assert [record.message for record in caplog.records if record.levelname == "ERROR"] == []

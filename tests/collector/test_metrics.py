@@ -6,9 +6,11 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.parser import text_string_to_metric_families
 
-from support.prometheus import REPOSITORY, promtool
-from support.stepped_site import SteppedSite, inventory, loopback, node
-from topowatch.api import Action, Quiet
+from support.programs import CHECKOUT
+from support.prometheus import promtool
+from support.reports import id_of, inventory, loopback
+from support.stepped_site import SteppedSite
+from topowatch.api import Accept, Action, Quiet
 from topowatch.wire import Failure, ProbeRound, Sample
 from topowatch_collector import actions
 from topowatch_collector.metrics.families import NODE_FAMILIES, SERIES_FAMILIES
@@ -32,7 +34,7 @@ class Scraped(SteppedSite):
     def series(self, name, host=None):
         """Each one's labels, but for the node, and value."""
         samples = (s for family in self.families() for s in family.samples if s.name == f"topowatch_{name}")
-        return [(s.labels, s.value) for s in samples if s.labels.pop("node", None) == (host and node(host))]
+        return [(s.labels, s.value) for s in samples if s.labels.pop("node", None) == (host and id_of(host))]
 
     def value(self, name, host):
         return next((value for _, value in self.series(name, host)), None)
@@ -57,7 +59,7 @@ def busy(tmp_path):
     fleet.text()
     fleet.report("h1", cohort=ODD_TEXT[1])
     fleet.report("gone")
-    actions.retire(fleet.site, node("gone"), Action())
+    actions.retire(fleet.site, id_of("gone"), Action())
     yield fleet
     fleet.close()
 
@@ -94,7 +96,7 @@ def test_a_finding_names_its_devices_and_goes_with_the_repair(fleet):
 
 def test_a_silenced_finding_cannot_alert_until_the_silence_ends_but_does_not_look_healthy(fleet):
     fleet.report("a", failures=(Failure("nvidia-smi", "timeout"),))
-    actions.silence(fleet.site, node("a"), Quiet(until=fleet.now + 100, reason="a ticket is open"))
+    actions.silence(fleet.site, id_of("a"), Quiet(until=fleet.now + 100, reason="a ticket is open"))
     assert (fleet.series("node_findings", "a"), fleet.value("node_source_failed", "a")) == ([], 1)
     fleet.wait(150)
     assert [labels["kind"] for labels, _ in fleet.series("node_findings", "a")] == ["source-failed"]
@@ -119,9 +121,9 @@ def test_a_node_that_is_always_busy_counts_as_unprobed_since_it_joined(fleet):
 def test_a_retired_node_and_its_emptied_cohort_leave_no_series(fleet):
     fleet.report("a", inventory(widths={"gpu6": 8}), cohort="old")
     fleet.report("b", cohort="new")
-    assert node("a") in fleet.text()
-    actions.retire(fleet.site, node("a"), Action())
-    assert node("a") not in fleet.text()
+    assert id_of("a") in fleet.text()
+    actions.retire(fleet.site, id_of("a"), Action())
+    assert id_of("a") not in fleet.text()
     assert '"old"' not in fleet.text()
     assert fleet.series("cohort_nodes") == [({"cohort": "new"}, 1)]
 
@@ -153,6 +155,14 @@ def test_promtool_finds_nothing_to_say(busy):
 
 
 def test_the_manual_lists_every_metric_with_its_labels(busy):
-    rows = re.findall(r"(?m)^\| `(topowatch_\w+)` \|([^|]*)\|", (REPOSITORY / "docs/metrics.md").read_text())
+    rows = re.findall(r"(?m)^\| `(topowatch_\w+)` \|([^|]*)\|", (CHECKOUT / "docs/metrics.md").read_text())
     served = {s.name: set(s.labels) - {"node"} for family in busy.families() for s in family.samples}
     assert {name: set(re.findall(r"`(\w+)`", labels)) for name, labels in rows} == served
+
+
+def test_a_silent_node_does_not_look_healthy_once_its_findings_are_accepted(fleet):
+    fleet.report("a")
+    fleet.wait(1000)
+    actions.accept(fleet.site, id_of("a"), Accept())
+    assert (fleet.series("node_findings", "a"), fleet.value("node_stale", "a")) == ([], 1)
+    assert fleet.summary("a").status == "stale"

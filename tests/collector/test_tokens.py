@@ -1,6 +1,6 @@
 import pytest
 
-from support.collectors import token_files
+from support.stored import token_files
 from topowatch_collector.store.database import Database
 from topowatch_collector.tokens import Tokens
 

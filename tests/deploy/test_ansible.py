@@ -11,9 +11,10 @@ from pathlib import Path
 
 import pytest
 
+from support.certificates import certificate
 from support.machine import Machine
+from support.programs import CHECKOUT
 
-CHECKOUT = Path(__file__).parents[2]
 ANSIBLE = CHECKOUT / "deploy/ansible"
 PLAYBOOK = shutil.which("ansible-playbook", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
 SITE_KEY = "a-site-key-that-must-not-be-logged-anywhere"
@@ -59,10 +60,7 @@ class Site:
         return playbook(self.folder, "-i", inventory, "--limit", limit, "--diff", "-vvv", *args)
 
     def use_tls(self):
-        if not shutil.which("openssl"):
-            pytest.skip("openssl is not installed")
-        request = "req -x509 -nodes -newkey rsa:2048 -subj /CN=collector -addext subjectAltName=IP:127.0.0.1"
-        run("openssl", *request.split(), "-keyout", "tls.key", "-out", "tls.crt", cwd=self.folder, check=True)
+        certificate(self.folder, "tls")
         for variable, name in (("tls_cert", "tls.crt"), ("tls_key", "tls.key"), ("ca", "tls.crt")):
             self.variables[f"topowatch_{variable}_file"] = str(self.folder / name)
 

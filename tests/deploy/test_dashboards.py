@@ -6,12 +6,13 @@ import sys
 
 import pytest
 
-from support.collector import Collector
-from support.collectors import eventually
-from support.prometheus import REPOSITORY, prometheus, query
+from support.collector_thread import CollectorThread
+from support.programs import CHECKOUT
+from support.prometheus import prometheus, query
+from support.waiting import eventually
 from topowatch_cli.demo.fleet import MIN_NODES, Fleet
 
-GRAFANA = REPOSITORY / "deploy/grafana"
+GRAFANA = CHECKOUT / "deploy/grafana"
 DASHBOARDS = {path.stem: json.loads(path.read_text()) for path in (GRAFANA / "dashboards").iterdir()}
 HOST = "gpu027"
 """Its vendor tool hangs, so it has a finding and something unobserved."""
@@ -25,7 +26,7 @@ def test_the_dashboards_are_what_the_generator_writes(tmp_path):
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    with Collector(tmp_path_factory.mktemp("demo"), per_device_series=True) as collector:
+    with CollectorThread(tmp_path_factory.mktemp("demo"), per_device_series=True) as collector:
         fleet = Fleet(collector.url, collector.state_dir, MIN_NODES)
         fleet.fill()
         yield fleet, collector.url

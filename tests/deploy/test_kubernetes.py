@@ -12,14 +12,15 @@ from pathlib import Path
 import pytest
 import yaml
 
+from support.configs import agent_config
 from support.machine import Machine
+from support.programs import CHECKOUT
 from topowatch.configfile import load_config, with_absolute_paths
 from topowatch_agent.config import DEFAULT_PATH, load_agent_config
 from topowatch_agent.probes.pairs.roster import read_roster
 from topowatch_cli.main import Parser
 from topowatch_collector.config import CollectorConfig
 
-CHECKOUT = Path(__file__).parents[2]
 FOLDER = CHECKOUT / "deploy/kubernetes"
 OBJECTS = {
     (found["kind"], found["metadata"]["name"]): found
@@ -108,9 +109,9 @@ def test_the_image_gets_every_package_of_the_wheel():
 )
 def test_node_problem_detector_s_condition_is_true_for_a_critical_fault(cli, tmp_path, monkeypatch, knobs, condition):
     [rule] = json.loads((FOLDER / "node-problem-detector.json").read_text())["rules"]
-    monkeypatch.setenv("PATH", str(Machine(**knobs).write(tmp_path).bin))
-    (tmp_path / "agent.toml").write_text('collector = "http://127.0.0.1:1"\nhost_root = "root"')
-    status = cli(*rule["args"], "--config", tmp_path / "agent.toml").status
+    node = Machine(**knobs).write(tmp_path)
+    monkeypatch.setenv("PATH", str(node.bin))
+    status = cli(*rule["args"], "--config", agent_config(tmp_path, node)).status
     assert {0: "False", 1: "True"}.get(status, "Unknown") == condition
 
 

@@ -6,17 +6,15 @@ reason; UNDRAIN clears it. slurmd gives a health check SLURMD_NODENAME and no PA
 
 import shutil
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
+from support.configs import agent_config
 from support.machine import Machine
+from support.programs import CHECKOUT, PROGRAM
 from topowatch_agent.probes import control
 
-CHECKOUT = Path(__file__).parents[2]
 SCRIPTS = CHECKOUT / "deploy/slurm"
-TOPOWATCH = Path(sys.executable).with_name("topowatch")
 
 SINFO = """[ "$*" = "--noheader --all --Node --format=%N|%T|%E" ] || exit 1
 for file in nodes/*; do
@@ -182,8 +180,8 @@ def test_a_hung_topowatch_holds_no_job(cluster):
 
 @pytest.mark.slow
 def test_the_scripts_drive_the_real_command(cluster, tmp_path):
-    (tmp_path / "agent.toml").write_text('collector = "http://127.0.0.1:1"\nhost_root = "root"\nruntime_dir = "run"')
-    real = f'PATH={tmp_path}/bin exec {TOPOWATCH} "$@" --config agent.toml'
+    agent_config(tmp_path, Machine().write(tmp_path))
+    real = f'PATH={tmp_path}/bin exec {PROGRAM} "$@" --config agent.toml'
     cluster.put(a=IDLE)
     for knobs, start in (
         ({"links": {"gpu3": 17}}, "drained|topowatch: GPU3: "),

@@ -2,11 +2,12 @@ import json
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-UNITS = Path(__file__).parents[2] / "deploy/systemd"
+from support.programs import CHECKOUT
+
+UNITS = CHECKOUT / "deploy/systemd"
 pytestmark = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
 
 

@@ -7,9 +7,10 @@ import subprocess
 import pytest
 from msgspec.structs import replace
 
-from support.manual import CHECKOUT, PAGES, blocks, sessions, shell_lines
-from support.stepped_site import inventory
-from support.trial import PROGRAM, running
+from support.manual import PAGES, blocks, sessions, shell_lines
+from support.programs import CHECKOUT, PROGRAM
+from support.reports import inventory
+from support.trial import running
 from topowatch import faults
 from topowatch.classify import classify
 

@@ -6,7 +6,8 @@ from itertools import takewhile
 
 import pytest
 
-from support.manual import CHECKOUT, PAGES, name_of, prose, sessions, shell_lines
+from support.manual import PAGES, name_of, prose, sessions, shell_lines
+from support.programs import CHECKOUT
 from topowatch.errors import InputError
 from topowatch_cli import main
 from topowatch_cli.remote import add_remote_flags

@@ -3,17 +3,18 @@
 import json
 import re
 import shutil
-import subprocess
 import threading
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from support.collector import Collector
-from support.collectors import eventually
+from support.certificates import certificate
+from support.collector_thread import CollectorThread
+from support.configs import agent_config
 from support.machine import Machine
-from support.prometheus import EXAMPLES, alertmanager, example, program, prometheus, query
+from support.prometheus import EXAMPLES, alertmanager, example, prometheus, query
+from support.waiting import eventually
 
 HOST = Machine().hostname
 
@@ -27,12 +28,11 @@ class Webhook(BaseHTTPRequestHandler):
 
 
 def start_collector(stack, folder):
-    certificate, key = folder / "topowatch-ca.pem", folder / "tls.key"
-    options = "req -x509 -nodes -newkey rsa:2048 -subj /CN=collector -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run([program("openssl"), *options.split(), "-keyout", key, "-out", certificate], check=True)
+    certificate_file, key = certificate(folder, "collector")
+    shutil.copy(certificate_file, folder / "topowatch-ca.pem")
     # As behind a proxy, so that reading from loopback needs the token too.
-    settings = {"tls_cert_file": str(certificate), "tls_key_file": str(key), "site_provides_tls": True}
-    collector = stack.enter_context(Collector(folder, **settings))
+    settings = {"tls_cert_file": str(certificate_file), "tls_key_file": str(key), "site_provides_tls": True}
+    collector = stack.enter_context(CollectorThread(folder, **settings))
     shutil.copy(collector.token_file("read"), folder / "topowatch-read.token")
     return collector
 
@@ -66,25 +66,17 @@ def start_prometheus(stack, folder, collector_url, alertmanager_address):
 def test_a_fault_pages_once_with_the_hosts_name_and_resolves_on_repair(tmp_path, cli, monkeypatch):
     def report(machine):
         with monkeypatch.context() as patch:
-            patch.setenv("PATH", f"{machine.write(tmp_path).bin}:/usr/bin:/bin")
+            patch.setenv("PATH", str(machine.write(tmp_path).bin))
             assert cli("agent", "once", "--config", agent).status == 0
 
-    agent = tmp_path / "agent.toml"
     with ExitStack() as stack:
         collector = start_collector(stack, tmp_path)
         names = cli("names", "--site-key-file", collector.key_file, "--hosts", "larkspur-[040-049]", "--rules").out
         (tmp_path / "topowatch-names.yml").write_text(names.replace("interval: 1m", "interval: 1s"))
         address, notified = start_alertmanager(stack, tmp_path)
         client = start_prometheus(stack, tmp_path, collector.url, address)
-        agent.write_text(f"""
-            collector = "{collector.url}"
-            ca_file = "topowatch-ca.pem"
-            token_file = "{collector.token_file("agent")}"
-            site_key_file = "{collector.key_file}"
-            state_dir = "agent"
-            runtime_dir = "run"
-            host_root = "root"
-        """)
+        access = {"ca_file": "topowatch-ca.pem", "token_file": collector.token_file("agent")}
+        agent = agent_config(tmp_path, Machine().write(tmp_path), collector.url, **access)
         report(Machine())
         eventually(lambda: query(client, "topowatch_node_info and on (node) topowatch_node_name"))
         report(Machine(widths={"gpu6": 8}))

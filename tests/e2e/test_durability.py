@@ -14,18 +14,13 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from support.collectors import (
-    PROGRAM,
-    Node,
-    eventually,
-    progress,
-    reporting,
-    sent_numbers,
-    stored_numbers,
-    two_gpus,
-)
-from support.inbox import agent_config
+from support.configs import agent_config
 from support.machine import Machine
+from support.programs import PROGRAM
+from support.reports import two_gpus
+from support.spooling import SpoolingNode, progress, reporting, sent_numbers
+from support.stored import stored_numbers
+from support.waiting import eventually
 from topowatch.wire import Batch
 from topowatch_agent.client import Client, UnavailableError
 from topowatch_agent.delivery import BATCH_REPORTS, Delivery
@@ -45,7 +40,7 @@ def collector(collectors):
 
 @pytest.fixture
 def node(tmp_path, collector):
-    return Node(tmp_path, "a", collector)
+    return SpoolingNode(tmp_path, "a", collector)
 
 
 @pytest.fixture
@@ -75,7 +70,7 @@ def measured(collector, node):
 
 def test_a_collector_killed_at_random_moments_under_load(collectors, database_url, tmp_path):
     collector = collectors(database=database_url).start()
-    nodes = [Node(tmp_path, f"node{n}", collector) for n in range(6)]
+    nodes = [SpoolingNode(tmp_path, f"node{n}", collector) for n in range(6)]
     with reporting(nodes):
         for _ in range(4):
             progress(nodes)
@@ -117,7 +112,7 @@ def test_an_acknowledgement_that_is_lost_after_many_boots(collector, node, tmp_p
 
 def test_postgresql_crashes_under_load(collectors, postgres, tmp_path):
     collector = collectors(database=postgres.new_database()).start()
-    nodes = [Node(tmp_path, f"node{n}", collector) for n in range(6)]
+    nodes = [SpoolingNode(tmp_path, f"node{n}", collector) for n in range(6)]
     with reporting(nodes):
         for _ in range(2):
             progress(nodes)
@@ -134,7 +129,7 @@ def test_postgresql_crashes_under_load(collectors, postgres, tmp_path):
 
 def test_the_collectors_disk_fills(collectors, on_small_disk, tmp_path):
     collector = collectors(wrapper=on_small_disk, database=f"sqlite:///{tmp_path}/disk/site.db").start()
-    node, ballast = Node(tmp_path, "a", collector), seen_by(collector.process, tmp_path / "disk/ballast")
+    node, ballast = SpoolingNode(tmp_path, "a", collector), seen_by(collector.process, tmp_path / "disk/ballast")
     node.observe()
     assert node.deliver().drained
     fill(ballast)
@@ -209,7 +204,7 @@ def test_an_agent_that_lost_its_state_keeps_its_history_and_baseline(collector, 
 
 
 def test_a_collector_restored_from_an_older_backup_catches_up(cli, collector, tmp_path):
-    nodes, backup = [Node(tmp_path, f"node{n}", collector) for n in range(3)], tmp_path / "backup"
+    nodes, backup = [SpoolingNode(tmp_path, f"node{n}", collector) for n in range(3)], tmp_path / "backup"
     with reporting(nodes):
         progress(nodes)
         before = {node.id: node.acknowledged for node in nodes}
@@ -236,7 +231,7 @@ def test_every_agent_at_once_after_a_days_outage(collector, tmp_path):
     yesterday = time.time() - DAY
     site = Site(collector.state_dir, CollectorConfig(), lambda: yesterday)
     with closing(site.database):
-        fleet_pass, nodes = FleetPass(site), [Node(tmp_path, f"node{n}", collector) for n in range(200)]
+        fleet_pass, nodes = FleetPass(site), [SpoolingNode(tmp_path, f"node{n}", collector) for n in range(200)]
         firsts = [node.report(time=yesterday) for node in nodes]
         ingest(site, [Batch(yesterday, (first,), {first.inventory: msgspec.Raw(body)}) for first, body in firsts])
         fleet_pass.run()

@@ -1,57 +1,52 @@
 """Each fault and each harmless change, on simulated NVIDIA and AMD nodes, through the real agent and collector."""
 
-import threading
 from dataclasses import replace
 
 import pytest
 
+from support.collector_thread import CollectorThread
+from support.configs import agent_config
 from support.machine import GPUS, Machine
+from support.reports import id_of
 from topowatch.api import FindingQuery, Findings
-from topowatch.identity import node_id
 from topowatch_agent.client import Client
-from topowatch_agent.config import TRIAL_KEY, AgentConfig
+from topowatch_agent.config import load_agent_config
 from topowatch_agent.cycle import run_cycle
 from topowatch_agent.schedule import Task
-from topowatch_collector.config import CollectorConfig
-from topowatch_collector.web.server import Server
 
 DRIFT, FAULT, FAILED = "topology-drift", "topology-fault", "source-failed"
 BOTH, NVIDIA, AMD = ("nvidia", "amd"), ("nvidia",), ("amd",)
 ADDRESS = Machine().address
 ALL_GPUS = [f"GPU{n}" for n in range(8)]
+WRITTEN = {}
+"""Writing a machine costs more than reporting it, so the tests share each one that is written."""
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    server = Server(tmp_path_factory.mktemp("collector"), CollectorConfig(listen="127.0.0.1:0"))
-    thread = threading.Thread(target=server.run)
-    thread.start()
-    yield server
-    server.stop()
-    thread.join()
+def collector(tmp_path_factory):
+    with CollectorThread(tmp_path_factory.mktemp("collector")) as running:
+        yield running
 
 
 @pytest.fixture
-def report(server, tmp_path, monkeypatch):
+def report(collector, tmp_path, tmp_path_factory, monkeypatch):
     """Reports a machine, alone in its cohort, and returns its findings."""
     hostname = f"host{abs(hash(tmp_path))}"
 
     def run(machine, state="open"):
-        node = replace(machine, hostname=hostname).write(tmp_path)
-        monkeypatch.setenv("PATH", f"{node.bin}:/usr/bin:/bin")
-        config = AgentConfig(
-            collector=server.url,
-            token_file=str(server.site.state_dir / "agent.token"),
-            state_dir=str(tmp_path / "state"),
-            runtime_dir=str(tmp_path / "run"),
-            host_root=str(node.root),
-            cohort=f"of {abs(hash(hostname))}",
-            tool_timeout_seconds=0.3 if machine.tool == "hangs" else 30,
-        )
-        assert run_cycle(config, Task()).delivered
-        with Client(server.url, None) as client:
-            query = FindingQuery(node=node_id(TRIAL_KEY, hostname), state=state)
-            return client.call("findings", Findings, query=query).findings
+        if repr(machine) not in WRITTEN:
+            WRITTEN[repr(machine)] = machine.write(tmp_path_factory.mktemp("machine"))
+        node = WRITTEN[repr(machine)]
+        monkeypatch.setenv("PATH", str(node.bin))
+        settings = {
+            "token_file": collector.token_file("agent"),
+            "hostname": hostname,
+            "cohort": f"of {abs(hash(hostname))}",
+            "tool_timeout_seconds": 0.3 if machine.tool == "hangs" else 30,
+        }
+        assert run_cycle(load_agent_config(agent_config(tmp_path, node, collector.url, **settings)), Task()).delivered
+        with Client(collector.url, None) as client:
+            return client.call("findings", Findings, query=FindingQuery(node=id_of(hostname), state=state)).findings
 
     return run
 

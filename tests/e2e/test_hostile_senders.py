@@ -1,7 +1,6 @@
 """The largest and the worst input, against a collector under a cap on memory and CPU time; and TLS."""
 
 import gzip
-import shutil
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -12,10 +11,14 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from support.collectors import PROGRAM, Node, progress, reporting, sent_numbers, stored_numbers
-from support.inbox import agent_config
+from support.certificates import certificate
+from support.configs import agent_config
 from support.machine import Machine
 from support.outsized import address, outsized, rings
+from support.programs import PROGRAM, installed
+from support.spooling import SpoolingNode, progress, reporting, sent_numbers
+from support.stored import stored_numbers
+from support.waiting import PATIENCE_SECONDS
 from topowatch.inventory import Processors
 from topowatch.wire import MAX_BATCH_REPORTS, MAX_BODY_BYTES, Batch, GpuUser, Job, ProbeRound, Sample, digest
 from topowatch_agent.client import Client
@@ -26,20 +29,18 @@ GZIP = {"Content-Encoding": "gzip"}
 
 @pytest.fixture
 def collector(collectors):
-    if not shutil.which("prlimit"):
-        pytest.skip("prlimit is not installed")
-    return collectors(wrapper=["prlimit", f"--data={600 * 2**20}", "--cpu=60"]).start()
+    return collectors(wrapper=[installed("prlimit"), f"--data={600 * 2**20}", "--cpu=60"]).start()
 
 
 @pytest.fixture
 def post(collector):
     headers = {"Authorization": f"Bearer {collector.token('agent')}"}
-    with httpx.Client(headers=headers, timeout=90) as client:
+    with httpx.Client(headers=headers, timeout=PATIENCE_SECONDS) as client:
         yield lambda body, headers=None: client.post(f"{collector.url}/api/v1/reports", content=body, headers=headers)
 
 
 def test_what_is_past_a_limit_is_refused_with_its_cause(collector, post, tmp_path):
-    report, _ = Node(tmp_path, "a", collector).report()
+    report, _ = SpoolingNode(tmp_path, "a", collector).report()
 
     def with_inventory(body):
         return msgspec.json.encode(
@@ -69,7 +70,7 @@ def test_what_is_past_a_limit_is_refused_with_its_cause(collector, post, tmp_pat
 
 
 def test_the_largest_and_most_symmetric_nodes_are_judged_while_others_report(collector, tmp_path):
-    others = [Node(tmp_path, f"node{n}", collector) for n in range(2)]
+    others = [SpoolingNode(tmp_path, f"node{n}", collector) for n in range(2)]
     stories = {
         "narrow": [outsized(), outsized(width=8)],
         "rewired": [outsized(joined=rings(128)), outsized(joined=rings(4))],
@@ -77,7 +78,7 @@ def test_the_largest_and_most_symmetric_nodes_are_judged_while_others_report(col
     }
     with reporting(others), Client(collector.url, collector.token("agent")) as client:
         for name, inventories in stories.items():
-            node = Node(tmp_path, name, collector)
+            node = SpoolingNode(tmp_path, name, collector)
             for report, body in map(node.report, inventories):
                 client.send([report], lambda _, body=body: body)
             assert collector.get("findings", node=node.id, kind="topology-drift", limit=1)["findings"]
@@ -89,7 +90,7 @@ def test_the_costliest_reports_are_judged(collector, tmp_path):
         user = GpuUser(tuple(address(2 + 2 * n) for n in range(gpus)), "0-3")
         return tuple(Job(str(n), "slurm", (user,)) for n in range(count))
 
-    node = Node(tmp_path, "a", collector)
+    node = SpoolingNode(tmp_path, "a", collector)
     sockets = Processors((",".join(["0-16383"] * 1000),) * 500)
     irregular = replace(outsized(32, 4, joined=lambda a, b: (a * b + a + b) % 7 < 3), processors=sockets)
     slow_devices = ProbeRound(tuple(Sample("probe", 1, device=f"d{n}", nominal=400) for n in range(4096)))
@@ -101,7 +102,7 @@ def test_the_costliest_reports_are_judged(collector, tmp_path):
 
 
 def test_slow_connections_and_gzip_bombs_do_not_keep_reports_out(collector, post, tmp_path):
-    node, bomb = Node(tmp_path, "a", collector), gzip.compress(b" " * MAX_BODY_BYTES)
+    node, bomb = SpoolingNode(tmp_path, "a", collector), gzip.compress(b" " * MAX_BODY_BYTES)
     head = f"POST /api/v1/reports HTTP/1.1\r\nAuthorization: Bearer {collector.token('agent')}\r\n"
     with ExitStack() as stack, reporting([node]), ThreadPoolExecutor(100) as pool:
         progress([node])
@@ -116,17 +117,10 @@ def test_slow_connections_and_gzip_bombs_do_not_keep_reports_out(collector, post
     assert collector.peak_mib() < 250
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
 def test_tls_with_a_site_ca_and_no_token_in_any_log(collectors, tmp_path):
-    def certificate(name, *more):
-        options = f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name}".split()
-        files = "-keyout", f"{name}.key", "-out", f"{name}.crt"
-        subprocess.run(["openssl", *options, *files, *more], cwd=tmp_path, check=True, capture_output=True)
-
     for authority in "ca", "other":
-        certificate(authority, "-addext", "keyUsage=keyCertSign")
-    leaf = "-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"
-    certificate("server", "-CA", "ca.crt", "-CAkey", "ca.key", *leaf)
+        certificate(tmp_path, authority)
+    certificate(tmp_path, "server", signed_by="ca")
     collector = collectors(tls_cert_file="../server.crt", tls_key_file="../server.key").start()
     machine = Machine(tool="absent").write(tmp_path)
 

@@ -8,15 +8,16 @@ from contextlib import ExitStack
 import msgspec
 import pytest
 
-from support.inbox import Inbox, agent_config
+from support.configs import agent_config
+from support.inbox import Inbox
 from support.probing import ONE_PORT, ProbedNode
-from topowatch.identity import node_id
+from support.reports import id_of
 
 TWO_PORTS = {"nic2": 0, "nic3": 0}
 
 
 def identity(number):
-    return node_id(b"k" * 32, f"larkspur-{number}")
+    return id_of(f"larkspur-{number}")
 
 
 class Cluster:

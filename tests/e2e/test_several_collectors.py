@@ -10,7 +10,10 @@ import pytest
 from msgspec.structs import replace
 from sqlalchemy import select
 
-from support.collectors import Node, eventually, progress, reporting, rows, sent_numbers, stored_numbers, two_gpus
+from support.reports import two_gpus
+from support.spooling import SpoolingNode, progress, reporting, sent_numbers
+from support.stored import rows, stored_numbers
+from support.waiting import PATIENCE_SECONDS, eventually
 from topowatch_agent.client import Client
 from topowatch_collector.store import schema
 
@@ -27,7 +30,7 @@ def pair(collectors, postgres):
 
 
 def balanced(tmp_path, pair, count):
-    nodes = [Node(tmp_path, f"node{n}", *pair) for n in range(count)]
+    nodes = [SpoolingNode(tmp_path, f"node{n}", *pair) for n in range(count)]
     for node in nodes[::2]:
         node.config = replace(node.config, collector=node.config.collector[::-1])
     return nodes
@@ -91,7 +94,11 @@ def test_both_show_the_same_findings_and_each_opens_once(pair, tmp_path):
 def test_a_token_rotated_at_one_works_at_the_other_with_no_gap(cli, pair, tmp_path):
     def role_at_second(token):
         return (
-            httpx.get(f"{pair[1].url}/api/v1/whoami", headers={"Authorization": f"Bearer {token}"}).json().get("role")
+            httpx.get(
+                f"{pair[1].url}/api/v1/whoami", headers={"Authorization": f"Bearer {token}"}, timeout=PATIENCE_SECONDS
+            )
+            .json()
+            .get("role")
         )
 
     old, nodes = pair[0].token("agent"), balanced(tmp_path, pair, 2)

@@ -8,15 +8,16 @@ from pathlib import Path
 import httpx
 import pytest
 
-from support.prometheus import eventually, prometheus, query
+from support.programs import CHECKOUT
+from support.prometheus import prometheus, query
 from support.trial import running
+from support.waiting import PATIENCE_SECONDS, eventually
 from topowatch import api
 from topowatch.formats.sysfs.tree import read_sysfs
 from topowatch.topology import Topology
 from topowatch_agent.client import Client
 
 pytestmark = pytest.mark.slow
-CHECKOUT = Path(__file__).parents[2]
 STOPS = {
     "Ctrl-C": lambda process: os.killpg(process.pid, signal.SIGINT),
     "SIGTERM": lambda process: process.terminate(),
@@ -110,4 +111,4 @@ def test_an_installed_copy_runs_the_demo_outside_the_checkout(tmp_path, source):
     run("venv/bin/pip", "install", "--quiet", f"topowatch[collector] @ {origin}")
     with running(tmp_path, "demo", program=tmp_path / "venv/bin/topowatch") as trial:
         assert "gpu003" in trial.paste()
-        assert httpx.get(f"{trial.url}/", trust_env=False, follow_redirects=True).status_code == 200
+        assert httpx.get(f"{trial.url}/", follow_redirects=True, timeout=PATIENCE_SECONDS).status_code == 200

@@ -10,7 +10,8 @@ import atheris
 import msgspec
 
 from support.machine import Machine
-from support.stepped_site import SteppedSite, inventory, node
+from support.reports import id_of, inventory
+from support.stepped_site import SteppedSite
 from topowatch import api
 from topowatch.errors import InputError
 from topowatch.wire import Batch, Failure, GpuUser, Job, LoadedLink, ProbeRound, Rise, Sample, digest
@@ -27,7 +28,7 @@ EVERYTHING = {
     "probes": ProbeRound(
         (
             Sample("ib-write", 190, device="mlx5_0", port=1, nominal=388),
-            Sample("ib-write", 90, device="mlx5_1", nominal=388, peer=node("0"), peer_device="mlx5_0"),
+            Sample("ib-write", 90, device="mlx5_1", nominal=388, peer=id_of("0"), peer_device="mlx5_0"),
             Sample("copy", 2, "usec", device=GPU, gpu=Machine().address("gpu1")),
         )
     ),

@@ -1,7 +1,7 @@
 import pytest
 
 from support.captures import nvidia_matrix
-from support.stepped_site import inventory
+from support.reports import inventory
 from topowatch.census import Alike, census_of, profile_of
 from topowatch.classify import classify
 from topowatch.reading import parse_inventory

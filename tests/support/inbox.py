@@ -1,7 +1,6 @@
 """A collector's side of the report protocol, without its store: behind respx, or on a loopback port."""
 
 import gzip
-import json
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -68,14 +67,3 @@ class Inbox:
                 yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
             finally:
                 server.shutdown()
-
-
-def agent_config(folder, node, collector, **settings):
-    """Write a key, a token and a configuration for a simulated node, and give the configuration's path."""
-    for name, secret in {"site.key": "k" * 32, "agent.token": "agent-secret"}.items():
-        (folder / name).touch(0o600)
-        (folder / name).write_text(secret)
-    defaults = {"host_root": str(node.root), "state_dir": "state", "runtime_dir": "run", "acs_dir": "acs"}
-    settings = {"collector": collector, **defaults, **settings}
-    (folder / "agent.toml").write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items()))
-    return folder / "agent.toml"

@@ -1,9 +1,9 @@
 """The README and the pages of docs/, taken apart."""
 
 import re
-from pathlib import Path
 
-CHECKOUT = Path(__file__).parents[2]
+from support.programs import CHECKOUT
+
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
 FENCED = re.compile(r"(?ms)^ *```(\w*)\n(.*?)^ *```")
 

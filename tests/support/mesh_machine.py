@@ -19,7 +19,7 @@ NODE_EVENTS = {
 }
 
 
-class Machine:
+class MeshMachine:
     """`clusters` lists, for each mesh, the CPUs that share each port. All else is placed by the seed."""
 
     def __init__(self, folder, monkeypatch, size, clusters, *, ports=2, seed=0, disturbed=None, refusal=None):

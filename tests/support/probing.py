@@ -4,11 +4,11 @@ import json
 import os
 import shlex
 import sys
-import time
 from pathlib import Path
 
 from support.machine import Machine
 from support.standins import CAT
+from support.waiting import eventually
 from topowatch_agent.host import Host
 from topowatch_agent.probes.bench import Bench
 from topowatch_agent.probes.config import ProbeConfig
@@ -56,10 +56,7 @@ class ProbedNode:
         return [pid for pid, *_ in self.processes() if os.path.exists(f"/proc/{pid}")]
 
     def wait_for(self, device, role):
-        deadline = time.monotonic() + 60
-        while [device, str(role == "client")] not in [process[1:3] for process in self.processes()]:
-            assert time.monotonic() < deadline, f"no {role} was started on {device}"
-            time.sleep(0.01)
+        eventually(lambda: [device, str(role == "client")] in [process[1:3] for process in self.processes()])
 
     def start_job(self, job, pid=5000):
         cgroup = f"0::/system.slice/slurmstepd.scope/job_{job}/step_0/user/task_0"

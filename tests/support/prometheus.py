@@ -1,28 +1,21 @@
 """Real Prometheus and Alertmanager on loopback, and the files in deploy/prometheus."""
 
 import re
-import shutil
 import subprocess
 from contextlib import contextmanager
-from pathlib import Path
 
 import httpx
-import pytest
 import yaml
 
-from support.collectors import eventually
+from support.programs import CHECKOUT, installed
+from support.waiting import PATIENCE_SECONDS, eventually
 
-REPOSITORY = Path(__file__).parents[2]
-EXAMPLES = REPOSITORY / "deploy/prometheus"
-
-
-def program(*names):
-    return next(filter(None, map(shutil.which, names)), None) or pytest.skip(f"{names[0]} is not installed")
+EXAMPLES = CHECKOUT / "deploy/prometheus"
 
 
 def promtool(*args, **options):
     """Its exit status and all that it printed."""
-    command = [program("promtool"), *args]
+    command = [installed("promtool"), *args]
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=120, **options)
     return done.returncode, done.stdout.decode()
 
@@ -43,7 +36,7 @@ def _serving(folder, name, config, *command):
             return re.search(r"address=(127\.0\.0\.1:[1-9]\d*)\n", log.read_text())
 
         try:
-            with httpx.Client(base_url=f"http://{eventually(address)[1]}", trust_env=False, timeout=60) as client:
+            with httpx.Client(base_url=f"http://{eventually(address)[1]}", timeout=PATIENCE_SECONDS) as client:
                 eventually(lambda: client.get("/-/ready").is_success)
                 yield client
         finally:
@@ -52,12 +45,12 @@ def _serving(folder, name, config, *command):
 
 def prometheus(folder, config):
     flags = "--storage.tsdb.path=samples", "--rules.alert.resend-delay=1s"
-    return _serving(folder, "prometheus", config, program("prometheus"), *flags)
+    return _serving(folder, "prometheus", config, installed("prometheus"), *flags)
 
 
 def alertmanager(folder, config):
     flags = "--storage.path=alerts", "--cluster.listen-address="
-    return _serving(folder, "alertmanager", config, program("alertmanager", "prometheus-alertmanager"), *flags)
+    return _serving(folder, "alertmanager", config, installed("alertmanager", "prometheus-alertmanager"), *flags)
 
 
 def query(client, expr):

@@ -1,18 +1,10 @@
 """A collector's site without HTTP or threads: the test moves its clock, hands it reports and runs its fleet pass."""
 
-import os
-import tempfile
-from unittest import mock
-
 import msgspec
 
-from support.machine import Machine
+from support.reports import id_of, inventory, report_of
 from topowatch.api import FindingQuery, HistoryQuery
-from topowatch.identity import node_id
-from topowatch.wire import WIRE_VERSION, Batch, ProbeRound, Report, Sample, digest, encode_inventory
-from topowatch_agent.host import Host
-from topowatch_agent.runner import Runner
-from topowatch_agent.sources import observe
+from topowatch.wire import Batch
 from topowatch_collector import queries
 from topowatch_collector.config import CollectorConfig
 from topowatch_collector.fleetpass import FleetPass
@@ -20,27 +12,6 @@ from topowatch_collector.ingest import ingest
 from topowatch_collector.site import Site
 
 START = 1_800_000_000.0
-_INVENTORIES = {}
-
-
-def inventory(**knobs):
-    """What the agent reads on a simulated machine."""
-    machine = Machine(**knobs)
-    if repr(machine) not in _INVENTORIES:
-        with tempfile.TemporaryDirectory() as folder:
-            node = machine.write(folder)
-            with mock.patch.dict(os.environ, PATH=f"{node.bin}:/usr/bin:/bin"):
-                _INVENTORIES[repr(machine)] = observe(Host(node.root, Runner(30, None))).inventory
-    return _INVENTORIES[repr(machine)]
-
-
-def node(host):
-    return node_id(b"a key for tests", host)
-
-
-def loopback(**gbps):
-    samples = (Sample("ib-write", value, device=nic, port=1, nominal=388) for nic, value in gbps.items())
-    return ProbeRound(tuple(samples), complete=True)
 
 
 class SteppedSite:
@@ -70,10 +41,8 @@ class SteppedSite:
             self.fleet_pass.run()
 
     def batch(self, host, seen=None, **fields):
-        body = encode_inventory(seen or inventory())
         sequence = self._sequences[host] = self._sequences.get(host, 0) + 1
-        defaults = {"epoch": "e" * 16, "sequence": sequence, "time": self.now, "interval": 300}
-        report = Report(version=WIRE_VERSION, node=node(host), inventory=digest(body), **defaults | fields)
+        report, body = report_of(host, seen or inventory(), **{"sequence": sequence, "time": self.now} | fields)
         return Batch(self.now, (report,), {report.inventory: msgspec.Raw(body)})
 
     def send(self, batch):
@@ -90,14 +59,14 @@ class SteppedSite:
         return result
 
     def findings(self, host=None, **filters):
-        return queries.findings(self.site, FindingQuery(node=host and node(host), **filters)).findings
+        return queries.findings(self.site, FindingQuery(node=host and id_of(host), **filters)).findings
 
     def kinds(self, host=None, **filters):
         return sorted(finding.kind for finding in self.findings(host, **filters))
 
     def events(self, host):
-        return queries.node_history(self.site, node(host), HistoryQuery()).events
+        return queries.node_history(self.site, id_of(host), HistoryQuery()).events
 
     def summary(self, host):
         self.site.view.refresh()
-        return self.site.view.nodes[node(host)]
+        return self.site.view.nodes[id_of(host)]

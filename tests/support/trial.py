@@ -3,14 +3,12 @@
 import os
 import re
 import subprocess
-import sys
 import threading
 from contextlib import contextmanager
-from pathlib import Path
 from typing import NamedTuple
 
-PROGRAM = Path(sys.executable).with_name("topowatch")
-PATIENCE_SECONDS = 180
+from support.programs import PROGRAM, default_sigint
+from support.waiting import PATIENCE_SECONDS
 
 
 class Trial(NamedTuple):
@@ -42,7 +40,8 @@ def running(home, *args, program=PROGRAM):
     }
     command = [program, *args, "--listen", "127.0.0.1:0"]
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    with subprocess.Popen(command, cwd=home, env=environment, start_new_session=True, **streams) as process:
+    terminal = {"start_new_session": True, "preexec_fn": default_sigint}
+    with subprocess.Popen(command, cwd=home, env=environment, **terminal, **streams) as process:
         watchdog = threading.Timer(PATIENCE_SECONDS, process.terminate)
         watchdog.start()
         try:

@@ -1,14 +1,15 @@
 import httpx
 import pytest
 
-from support.collector import Collector
+from support.collector_thread import CollectorThread
+from support.waiting import PATIENCE_SECONDS
 from topowatch_cli.demo.machines import H100, build, lose_nvlink
 
 
 @pytest.fixture
 def collector(tmp_path):
     """As behind a proxy, so that reading needs a sign-in. gpu001 has lost an NVLink, and gpu002 is healthy."""
-    with Collector(tmp_path, site_provides_tls=True) as running:
+    with CollectorThread(tmp_path, site_provides_tls=True) as running:
         running.report("gpu[001-002]", build(H100), age=600)
         running.report("gpu001", lose_nvlink(build(H100), "GPU5"))
         yield running
@@ -21,7 +22,7 @@ def token(collector):
 
 @pytest.fixture
 def visitor(collector):
-    with httpx.Client(base_url=collector.url, trust_env=False) as client:
+    with httpx.Client(base_url=collector.url, timeout=PATIENCE_SECONDS) as client:
         yield client
 
 

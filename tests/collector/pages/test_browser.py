@@ -7,15 +7,15 @@ import pytest
 from msgspec.structs import replace
 from playwright.sync_api import expect, sync_playwright
 
-from support.collector import node
+from support.reports import id_of
 from topowatch.inventory import Machine
 from topowatch.wire import Versions
 from topowatch_cli.demo.machines import H100, MI250, NO_GPU, V100_16, build, port_down
 
 CHROMIUM = shutil.which("chromium")
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")]
-NODE_PAGE = f"/nodes/{node('gpu001')}"
-NAMES = {node(host): host for host in ("gpu001", "gpu002")}
+NODE_PAGE = f"/nodes/{id_of('gpu001')}"
+NAMES = {id_of(host): host for host in ("gpu001", "gpu002")}
 MARKUP = "\"><img src=x onerror=alert(1)>{{7*7}}'"
 expect.set_options(timeout=30_000)
 
@@ -111,7 +111,7 @@ def test_the_names_file_names_every_node_and_finds_hosts_by_keyboard(page, sign_
     page.locator("h1").click()
     page.keyboard.type("/GPU002.cluster.example\n")
     expect(page.locator("h1")).to_have_text("gpu002")
-    page.goto(f"/compare?node={node('gpu001')}")
+    page.goto(f"/compare?node={id_of('gpu001')}")
     page.get_by_label("Add a host").fill("gpu")
     for key in ("ArrowDown", "ArrowDown", "Enter"):
         page.keyboard.press(key)
@@ -134,7 +134,7 @@ def test_the_keyboard_alone_goes_from_the_fleet_to_a_silence_whose_reason_holds_
     page.keyboard.type("swap with GPU002-ib0.\n")
     expect(page.locator("h1 + .pill")).to_have_text("silenced")
     expect(page.locator("#timeline")).to_contain_text("swap with gpu002-ib0.")
-    assert collector.site.store.state(node("gpu001")).silences[0].reason == f"swap with {node('gpu002')}-ib0."
+    assert collector.site.store.state(id_of("gpu001")).silences[0].reason == f"swap with {id_of('gpu002')}-ib0."
 
 
 def test_text_from_nodes_operators_and_links_stays_text(page, sign_in, collector):
@@ -142,7 +142,7 @@ def test_text_from_nodes_operators_and_links_stays_text(page, sign_in, collector
     healthy = replace(healthy, adapters=(replace(healthy.adapters[0], name=MARKUP),))
     for inventory in (healthy, port_down(healthy, MARKUP)):
         collector.report("odd", inventory, cohort=MARKUP, versions=Versions(bios=MARKUP))
-    page.goto(f"/nodes/{node('odd')}#host={MARKUP}")
+    page.goto(f"/nodes/{id_of('odd')}#host={MARKUP}")
     sign_in("admin")
     expect(page.locator("h1")).to_have_text(MARKUP)
     page.get_by_text("Silence or accept").click()
@@ -150,7 +150,7 @@ def test_text_from_nodes_operators_and_links_stays_text(page, sign_in, collector
         page.get_by_label(label).fill(MARKUP)
     page.keyboard.press("Enter")
     expect(page.locator("#timeline")).to_contain_text(f"({MARKUP}: {MARKUP})")
-    for path in (f"/nodes/{node('odd')}", "/", f"/compare?node={node('odd')}", f"/compare?node={MARKUP}"):
+    for path in (f"/nodes/{id_of('odd')}", "/", f"/compare?node={id_of('odd')}", f"/compare?node={MARKUP}"):
         page.goto(path)
         expect(page.locator("main")).to_contain_text(MARKUP)
         assert page.locator("img").count() == 0
@@ -169,7 +169,7 @@ def test_every_page_fits_a_phone_and_the_next_step_is_on_its_first_screen(page, 
     card = page.locator(".picture").evaluate("card => getComputedStyle(card).backgroundColor")
     expect(page.locator(".drawing .paper")).to_have_css("fill", card)
     assert (card == "rgb(255, 255, 255)") == (scheme == "light")
-    others = ["/", "/?status=ok", "/audit", f"/compare?node={node('mesh')}&node={node('sixteen')}"]
-    for path in [*(f"/nodes/{node(host)}" for host in models), *others]:
+    others = ["/", "/?status=ok", "/audit", f"/compare?node={id_of('mesh')}&node={id_of('sixteen')}"]
+    for path in [*(f"/nodes/{id_of(host)}" for host in models), *others]:
         assert page.goto(path).ok
         assert page.evaluate("document.documentElement.scrollWidth") == 375, path

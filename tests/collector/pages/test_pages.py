@@ -2,8 +2,8 @@ import re
 
 from msgspec.structs import replace
 
-from support.collector import node
 from support.pages import form_of, text_of
+from support.reports import id_of
 from topowatch.api import SeriesHistory
 from topowatch.classify import classify
 from topowatch.drift.watch import SeriesView
@@ -12,12 +12,12 @@ from topowatch_cli.demo.machines import H100, build, lose_device, lose_nvlink, l
 from topowatch_collector.pages import charts, fleet
 from topowatch_collector.pages.matrix import matrices
 
-NODE_PAGE = f"/nodes/{node('gpu001')}"
+NODE_PAGE = f"/nodes/{id_of('gpu001')}"
 FAULTY = lose_nvlink(build(H100), "GPU5")
 
 
 def open_findings(collector, host="gpu001"):
-    return list(collector.site.store.state(node(host)).findings.values())
+    return list(collector.site.store.state(id_of(host)).findings.values())
 
 
 def changed(matrix):
@@ -30,7 +30,7 @@ def test_the_node_page_tells_one_cause_once_with_its_next_step_and_the_changed_c
     assert "GPU5: 17 direct links, was 18 Expected 18 direct links Observed 17 direct links" in text_of(page)
     assert re.findall(r"<mark>(\d+)</mark>", page.text) == ["17"] * 14 + ["18"] * 14
     assert "bandwidth is not known" in text_of(page)
-    assert f"/compare?node={node('gpu002')}&amp;node={node('gpu001')}" in page.text
+    assert f"/compare?node={id_of('gpu002')}&amp;node={id_of('gpu001')}" in page.text
 
 
 def test_an_accepted_change_is_in_the_baselines_matrix(collector, admin):
@@ -77,9 +77,9 @@ def test_filters_choose_nodes(admin):
     def listed(**filters):
         return re.findall(r'<td><a class="node" href="/nodes/([^"]+)', admin.get("/", params=filters).text)
 
-    assert listed(status="ok", cohort="") == listed(id=node("gpu002")[:8]) == [node("gpu002")]
-    assert listed(kind="topology-fault") == [node("gpu001")]
-    assert listed(id="n-") == [node("gpu001"), node("gpu002")]
+    assert listed(status="ok", cohort="") == listed(id=id_of("gpu002")[:8]) == [id_of("gpu002")]
+    assert listed(kind="topology-fault") == [id_of("gpu001")]
+    assert listed(id="n-") == [id_of("gpu001"), id_of("gpu002")]
     assert listed(kind="stale") == listed(cohort="another") == []
 
 
@@ -91,20 +91,20 @@ def test_a_full_grid_keeps_the_most_urgent_and_the_list_pages_through_the_rest(c
     assert re.findall(r'title="n-\w+: (\w+)"', page.text) == ["critical", "ok"]
     assert "and 3 more" in page.text and "4 × 8 GPUs" in text_of(page)  # noqa: RUF001
     pages = "".join(admin.get("/", params={"status": "ok", "page": number}).text for number in (1, 2, 3))
-    assert re.findall(r'<td><a class="node" href="/nodes/([^"]+)', pages) == sorted(node(f"gpu00{n}") for n in "2345")
+    assert re.findall(r'<td><a class="node" href="/nodes/([^"]+)', pages) == sorted(id_of(f"gpu00{n}") for n in "2345")
 
 
 def test_compare_puts_what_differs_first(admin):
-    page = admin.get("/compare", params={"node": [node("gpu002"), node("gpu001")]})
+    page = admin.get("/compare", params={"node": [id_of("gpu002"), id_of("gpu001")]})
     assert re.findall(r'<th scope="row">([^<]*)', page.text)[0] == "GPU direct links"
     assert "sockets 2 same" in text_of(page)
 
 
 def test_the_audit_names_a_job_on_the_wrong_socket_with_its_fix(collector, admin):
     collector.report("gpu002", build(H100), jobs=(Job("4242", "slurm", (GpuUser(("0000:03:00.0",), "56-60"),)),))
-    said = text_of(admin.get("/audit", params={"now": "true", "node": node("gpu002")}))
+    said = text_of(admin.get("/audit", params={"now": "true", "node": id_of("gpu002")}))
     assert "100.0% crossed sockets: 1.0 of 1.0 observed GPUs" in said
-    assert re.search(rf"4242 {node('gpu002')} 1.0 .* topowatch exec", said)
+    assert re.search(rf"4242 {id_of('gpu002')} 1.0 .* topowatch exec", said)
 
 
 def test_bad_requests_get_a_page_that_names_the_cause(admin):
@@ -152,3 +152,17 @@ def test_a_change_of_numa_mode_shows_in_the_nics_cells():
 def test_links_that_were_not_observed_are_in_doubt_and_not_changed():
     (only,) = matrices(classify(lose_vendor_tool(build(H100))), classify(build(H100)))
     assert only.rows[0][1][1].text == "host~"
+
+
+def test_a_query_field_that_no_page_knows_is_ignored(admin):
+    assert admin.get("/?path=x").status_code == 200
+
+
+def test_one_change_is_one_cause_whatever_each_node_calls_the_device(collector, admin):
+    healthy = build(H100)
+    renamed = replace(healthy, adapters=tuple(replace(nic, name=f"ib{n}") for n, nic in enumerate(healthy.adapters)))
+    for host, seen in ("gpu003", healthy), ("gpu004", renamed):
+        collector.report(host, seen)
+        collector.report(host, port_down(seen, seen.adapters[0].name))
+    causes = fleet.context(collector.site, fleet.Filter())["causes"]
+    assert [len(cause.nodes) for cause in causes] == [2, 1]

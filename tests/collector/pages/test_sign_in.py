@@ -3,11 +3,13 @@ import shutil
 import httpx
 import pytest
 
-from support.collector import Collector, node
+from support.collector_thread import CollectorThread
 from support.pages import form_of
+from support.reports import id_of
+from support.waiting import PATIENCE_SECONDS
 from topowatch_collector.pages.sessions import LIFETIME_SECONDS
 
-NODE_PAGE = f"/nodes/{node('gpu001')}"
+NODE_PAGE = f"/nodes/{id_of('gpu001')}"
 
 
 def test_every_page_needs_the_read_or_admin_token(visitor, token):
@@ -22,10 +24,17 @@ def test_every_page_needs_the_read_or_admin_token(visitor, token):
 
 
 def test_loopback_reads_without_a_sign_in_but_cannot_act(tmp_path):
-    with Collector(tmp_path) as local:
-        assert "No node has reported yet" in httpx.get(local.url).text
-        assert httpx.get(local.url, headers={"X-Forwarded-For": "192.0.2.1"}).status_code == 303
-        assert httpx.post(f"{local.url}/act/node", data={"verb": "accept", "target": "x"}).status_code == 403
+    with CollectorThread(tmp_path) as local:
+        assert "No node has reported yet" in httpx.get(local.url, timeout=PATIENCE_SECONDS).text
+        assert (
+            httpx.get(local.url, headers={"X-Forwarded-For": "192.0.2.1"}, timeout=PATIENCE_SECONDS).status_code == 303
+        )
+        assert (
+            httpx.post(
+                f"{local.url}/act/node", data={"verb": "accept", "target": "x"}, timeout=PATIENCE_SECONDS
+            ).status_code
+            == 403
+        )
 
 
 def test_the_cookie_is_guarded_and_opens_nothing_in_the_api(visitor, token):
@@ -50,7 +59,7 @@ def test_a_sign_in_holds_on_another_collector_of_the_same_database(tmp_path, col
     with collector.site.database.reading() as connection:
         connection.connection.execute("VACUUM INTO ?", [str(copy)])
     shutil.copytree(collector.state_dir, tmp_path / "second" / "topowatch", ignore=shutil.ignore_patterns("*.db*"))
-    with Collector(tmp_path / "second", database=f"sqlite:///{copy}", site_provides_tls=True) as second:
+    with CollectorThread(tmp_path / "second", database=f"sqlite:///{copy}", site_provides_tls=True) as second:
         assert admin.get(second.url).status_code == 200
 
 
@@ -77,4 +86,4 @@ def test_only_the_admins_own_form_can_act(collector, admin, token):
     assert admin.post("/act/node", data=form).status_code == 403
     admin.post("/sign-in", data={"token": token("read")})
     assert admin.post("/act/node", data=form | form_of(admin.get("/"), "/sign-out")).status_code == 403
-    assert len(collector.site.store.state(node("gpu001")).findings) == 2
+    assert len(collector.site.store.state(id_of("gpu001")).findings) == 2

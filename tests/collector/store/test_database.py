@@ -4,14 +4,16 @@ from contextlib import closing
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import inspect, text
+from sqlalchemy import delete, inspect, text, update
 
-from support.collectors import two_gpus
+from support.collector_thread import CollectorThread
+from support.reports import id_of, two_gpus
 from support.stepped_site import SteppedSite
 from topowatch.errors import ConfigError
+from topowatch_agent.client import UnavailableError
 from topowatch_collector.ingest import ingest
 from topowatch_collector.store import schema
-from topowatch_collector.store.database import Database
+from topowatch_collector.store.database import Database, StoreError
 
 
 @pytest.fixture
@@ -44,6 +46,31 @@ def test_a_collector_that_lags_does_not_undo_anothers_finding(fleet, database_ur
         opened = fleet.findings("a")
         assert ingest(lagging.site, [fleet.batch("a", two_gpus(8))])[0].reports == 1
     assert fleet.findings("a", state="all") == opened != []
+
+
+def test_a_database_that_went_back_in_time_is_not_given_states_that_name_what_it_lost(fleet):
+    fleet.report("a", two_gpus())
+    with fleet.site.database.writing() as connection:
+        for table in schema.nodes, schema.contents, schema.events:
+            connection.execute(delete(table))
+        connection.execute(update(schema.site).values(revision=0))
+    batch = fleet.batch("a", two_gpus())
+    with pytest.raises(StoreError, match="went back in time"):
+        fleet.send(batch)
+    fleet.wait(1)
+    assert fleet.send(batch).reports == 1
+    fleet.restart()
+    assert len(fleet.site.store.state(id_of("a")).configuration.topology.gpus) == 2
+
+
+def test_a_report_is_kept_for_later_where_the_database_has_lost_an_inventory(tmp_path):
+    with CollectorThread(tmp_path) as collector:
+        collector.report("a", two_gpus())
+        with collector.site.database.writing() as connection:
+            connection.execute(delete(schema.contents))
+        collector.site.store.contents.forget()
+        with pytest.raises(UnavailableError, match="HTTP 503"):
+            collector.report("a", two_gpus())
 
 
 @pytest.mark.parametrize("jump", [-9 * 3600, 9 * 3600])

@@ -2,14 +2,15 @@ import os
 import re
 import stat
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from sqlalchemy import select
 
-from support.collector import Collector
-from support.collectors import rows, token_files, two_gpus
-from support.stepped_site import SteppedSite, loopback
+from support.collector_thread import CollectorThread
+from support.programs import CHECKOUT
+from support.reports import loopback, two_gpus
+from support.stepped_site import SteppedSite
+from support.stored import rows, token_files
 from topowatch.configfile import load_config
 from topowatch.wire import GpuUser, Job
 from topowatch_collector.config import CollectorConfig
@@ -96,7 +97,7 @@ def test_what_root_restores_belongs_to_the_service(run, backup, tmp_path):
 
 def test_a_running_collector_keeps_its_sqlite_to_itself(run, backup, tmp_path):
     others = ("serve", "--listen", "127.0.0.1:0"), ("restore", backup, "--force"), ("move", "--to", "postgresql:///x")
-    with Collector(tmp_path):
+    with CollectorThread(tmp_path):
         for action in others:
             assert refused(run(*action, on="topowatch"), "a collector is running")
         assert run("backup", backup, "--force", on="topowatch").status == 0
@@ -139,7 +140,7 @@ def test_a_move_onto_another_site_is_refused(run, site, postgres, tmp_path):
 
 
 def test_the_manual_lists_every_key_with_its_default(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/collector.md").read_text().partition("## Configuration")[2]
+    manual = (CHECKOUT / "docs/collector.md").read_text().partition("## Configuration")[2]
     listed = dict(re.findall(r"(?m)^\| `(\w+)` \| ([^|]*) \|", manual.partition("\n## ")[0]))
     assert list(listed) == list(CollectorConfig.__struct_fields__)
     literals = {key: cell[1:-1] for key, cell in listed.items() if re.fullmatch("`[^`]*`", cell)}

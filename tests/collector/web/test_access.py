@@ -1,7 +1,8 @@
 import httpx
 import pytest
 
-from support.collector import Collector
+from support.collector_thread import CollectorThread
+from support.waiting import PATIENCE_SECONDS
 from topowatch.errors import ConfigError
 from topowatch_collector.config import CollectorConfig
 from topowatch_collector.web.api import ENDPOINTS
@@ -12,13 +13,13 @@ READABLE = "/metrics", "/api/v1/findings", "/api/v1/openapi.json"
 
 @pytest.fixture(scope="module")
 def collector(tmp_path_factory):
-    with Collector(tmp_path_factory.mktemp("access")) as running:
+    with CollectorThread(tmp_path_factory.mktemp("access")) as running:
         yield running
 
 
 @pytest.fixture(scope="module")
 def http(collector):
-    with httpx.Client(base_url=collector.url) as client:
+    with httpx.Client(base_url=collector.url, timeout=PATIENCE_SECONDS) as client:
         yield client
 
 
@@ -62,8 +63,10 @@ def test_only_the_admin_token_acts_and_only_the_agents_sends(collector, http):
 
 
 def test_behind_a_proxy_even_loopback_needs_a_token(tmp_path):
-    with Collector(tmp_path, site_provides_tls=True) as proxied:
-        assert [httpx.get(proxied.url + path).status_code for path in ("/metrics", "/-/healthy")] == [401, 200]
+    with CollectorThread(tmp_path, site_provides_tls=True) as proxied:
+        assert [
+            httpx.get(proxied.url + path, timeout=PATIENCE_SECONDS).status_code for path in ("/metrics", "/-/healthy")
+        ] == [401, 200]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from support.configs import agent_config
 from support.machine import GPUS, Machine
 
 MACHINE = Machine()
@@ -9,11 +10,10 @@ MACHINE = Machine()
 
 @pytest.fixture
 def on_node(cli, tmp_path, monkeypatch):
-    def run(*args, settings="", **knobs):
+    def run(*args, settings=None, **knobs):
         node = Machine(**knobs).write(tmp_path)
         monkeypatch.setenv("PATH", str(node.bin))
-        (tmp_path / "agent.toml").write_text(f'collector = "http://127.0.0.1:1"\nhost_root = "root"\n{settings}')
-        return cli(*args, "--config", tmp_path / "agent.toml")
+        return cli(*args, "--config", agent_config(tmp_path, node, **settings or {}))
 
     return run
 
@@ -59,15 +59,15 @@ def test_pass_fail_passes_only_a_node_that_was_seen_to_have_no_critical_fault(on
 
 
 def test_check_leaves_out_excluded_devices(on_node):
-    assert on_node("check", settings='exclude_devices = ["0000:58:00.0"]', links={"gpu3": 17}).status == 0
+    assert on_node("check", settings={"exclude_devices": ["0000:58:00.0"]}, links={"gpu3": 17}).status == 0
 
 
 def test_an_excluded_gpu_that_breaks_the_tool_is_not_critical(on_node):
-    assert on_node("check", settings='exclude_devices = ["0000:58:00.0"]', fallen_off={"gpu3"}).status == 3
+    assert on_node("check", settings={"exclude_devices": ["0000:58:00.0"]}, fallen_off={"gpu3"}).status == 3
 
 
 def test_a_bad_configuration_is_unknown_not_critical(on_node):
-    done = on_node("check", settings="exclude = 1")
+    done = on_node("check", settings={"exclude": 1})
     assert (done.status, done.out[:9], "exclude" in done.out) == (3, "UNKNOWN: ", True)
 
 

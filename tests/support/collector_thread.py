@@ -4,22 +4,15 @@ import threading
 import time
 from itertools import count
 
+from support.reports import SITE_KEY, report_of
 from topowatch.hostlist import expand
-from topowatch.identity import node_id
-from topowatch.wire import WIRE_VERSION, Report, digest, encode_inventory
 from topowatch_agent.client import Client
 from topowatch_collector.config import CollectorConfig
 from topowatch_collector.tokens import token_file
 from topowatch_collector.web.server import Server
 
-SITE_KEY = b"a site key for tests, of 32 bytes or more"
 
-
-def node(host):
-    return node_id(SITE_KEY, host)
-
-
-class Collector:
+class CollectorThread:
     def __init__(self, folder, **settings):
         self.state_dir, self.key_file = folder / "topowatch", folder / "site.key"
         self._server = Server(self.state_dir, CollectorConfig(listen="127.0.0.1:0", **settings))
@@ -52,8 +45,7 @@ class Collector:
 
     def report(self, hosts, inventory, *, age=0, **fields):
         """One report from each host of a range, made `age` seconds ago."""
-        body = encode_inventory(inventory)
         for host in expand(hosts):
-            order = {"epoch": "e" * 16, "sequence": next(self._sequence), "time": time.time() - age, "interval": 3600}
-            report = Report(version=WIRE_VERSION, node=node(host), inventory=digest(body), **order | fields)
-            self._agent.send([report], lambda _: body)
+            order = {"sequence": next(self._sequence), "time": time.time() - age, "interval": 3600}
+            report, body = report_of(host, inventory, **order | fields)
+            self._agent.send([report], lambda _, body=body: body)

@@ -6,9 +6,11 @@ import pytest
 from openapi_schema_validator import OAS31Validator
 from openapi_spec_validator import validate
 
-from support.collector import Collector, node
-from support.prometheus import REPOSITORY
-from support.stepped_site import SteppedSite, inventory, loopback
+from support.collector_thread import CollectorThread
+from support.programs import CHECKOUT
+from support.reports import id_of, inventory, loopback
+from support.stepped_site import SteppedSite
+from support.waiting import PATIENCE_SECONDS
 from topowatch_collector.service import Service
 from topowatch_collector.web.api import ROOT
 from topowatch_collector.web.app import create_app
@@ -17,11 +19,11 @@ from topowatch_collector.web.openapi import operations
 
 @pytest.fixture(scope="module")
 def admin(tmp_path_factory):
-    with Collector(tmp_path_factory.mktemp("collector")) as collector:
+    with CollectorThread(tmp_path_factory.mktemp("collector")) as collector:
         collector.report("gpu[1-3]", inventory(), probes=loopback(mlx5_0=380), cohort="h100")
         collector.report("gpu1", inventory(widths={"gpu6": 8}), cohort="h100")
         headers = {"Authorization": f"Bearer {collector.token_file('admin').read_text().strip()}"}
-        with httpx.Client(base_url=collector.url, headers=headers, trust_env=False, timeout=60) as client:
+        with httpx.Client(base_url=collector.url, headers=headers, timeout=PATIENCE_SECONDS) as client:
             yield client
 
 
@@ -62,7 +64,7 @@ def test_every_route_of_the_api_is_described(document, stepped):
 @pytest.mark.parametrize("path", [operation.path for operation in operations() if operation.method == "GET"])
 def test_an_answer_is_as_described(admin, document, path):
     described = document["paths"][path]["get"]
-    given = {"node": node("gpu1"), "size": 2}
+    given = {"node": id_of("gpu1"), "size": 2}
     query = {p["name"]: given[p["name"]] for p in described["parameters"] if p["in"] == "query" and p["name"] in given}
     answer = admin.get(path.format(**given), params=query)
     assert (answer.status_code, errors(document, described["responses"]["200"], answer.json())) == (200, [])
@@ -72,7 +74,7 @@ def test_an_action_and_its_refusal_are_as_described(admin, document):
     described = document["paths"][f"{ROOT}/nodes/{{node}}/silence"]["post"]
     good, misspelt = {"until": 2**32, "reason": "repair"}, {"until": 2**32, "resaon": "repair"}
     for body, status, response in (good, 200, "200"), (misspelt, 400, "default"):
-        answer = admin.post(f"{ROOT}/nodes/{node('gpu1')}/silence", json=body)
+        answer = admin.post(f"{ROOT}/nodes/{id_of('gpu1')}/silence", json=body)
         assert (answer.status_code, errors(document, described["responses"][response], answer.json())) == (status, [])
         assert bool(errors(document, described["requestBody"], body)) == (body is misspelt)
     assert described["requestBody"]["required"]
@@ -95,7 +97,5 @@ def test_the_manual_lists_every_endpoint_with_its_token_and_fields():
         names = ", ".join(f"`{field.encode_name}`" + r"\*" * field.required for field in fields)
         role = "any" if len(operation.roles) > 1 else operation.roles[0]
         expected.append((f"{operation.method} {operation.path.removeprefix(ROOT)}", role, names))
-    rows = re.findall(
-        r"(?m)^\| `((?:GET|POST) \S+)` \| (\w+) \| ([^|]*?) ?\|", (REPOSITORY / "docs/api.md").read_text()
-    )
+    rows = re.findall(r"(?m)^\| `((?:GET|POST) \S+)` \| (\w+) \| ([^|]*?) ?\|", (CHECKOUT / "docs/api.md").read_text())
     assert sorted(rows) == sorted(expected)

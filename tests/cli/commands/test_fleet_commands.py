@@ -5,11 +5,10 @@ import socket
 
 import pytest
 
-from support.collector import SITE_KEY, Collector, node
-from support.stepped_site import inventory
+from support.collector_thread import CollectorThread
+from support.reports import SITE_KEY, id_of, inventory
 from topowatch.wire import Versions
 from topowatch_agent.client import Client
-from topowatch_cli import naming, remote
 
 DAY = 86400
 
@@ -32,17 +31,9 @@ def use(collector, monkeypatch):
     return collector
 
 
-@pytest.fixture(autouse=True)
-def _nothing_from_this_machine(monkeypatch, tmp_path):
-    monkeypatch.setattr(naming, "SITE_KEY_FILE", str(tmp_path / "none"))
-    monkeypatch.setattr(remote, "SERVICE_STATE_DIR", tmp_path / "none")
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "none"))
-    monkeypatch.delenv("STATE_DIRECTORY", raising=False)
-
-
 @pytest.fixture(scope="module")
 def _unchanging(tmp_path_factory):
-    with Collector(tmp_path_factory.mktemp("collector")) as collector:
+    with CollectorThread(tmp_path_factory.mktemp("collector")) as collector:
         populate(collector)
         yield collector
 
@@ -54,7 +45,7 @@ def fleet(_unchanging, monkeypatch):
 
 @pytest.fixture
 def own_fleet(tmp_path, monkeypatch):
-    with Collector(tmp_path) as collector:
+    with CollectorThread(tmp_path) as collector:
         populate(collector)
         yield use(collector, monkeypatch)
 
@@ -85,15 +76,15 @@ def test_nodes_come_by_name_and_urgency_with_the_hosts_that_never_reported(fleet
 
 
 def test_a_node_goes_by_its_name_its_id_or_the_start_of_that(fleet, ask, cli):
-    for word in ("GPU3.example.org", node("gpu3"), node("gpu3")[:10]):
+    for word in ("GPU3.example.org", id_of("gpu3"), id_of("gpu3")[:10]):
         summary = ask("nodes", word)["summary"]
-        assert (summary["node"], summary["host"], summary["gpus"]) == (node("gpu3"), "gpu3", 7)
+        assert (summary["node"], summary["host"], summary["gpus"]) == (id_of("gpu3"), "gpu3", 7)
     assert "critical  topology-drift  gpu3\n" in cli("nodes", "gpu3").out
 
 
 def test_without_a_host_list_nodes_go_by_id(fleet, ask, monkeypatch):
     monkeypatch.delenv("TOPOWATCH_HOSTS")
-    assert [(n["node"], n["host"]) for n in ask("nodes", "--status", "critical")["nodes"]] == [(node("gpu3"), None)]
+    assert [(n["node"], n["host"]) for n in ask("nodes", "--status", "critical")["nodes"]] == [(id_of("gpu3"), None)]
 
 
 def test_a_long_list_of_hosts_is_cut_short_and_counted(fleet, cli):
@@ -273,6 +264,6 @@ def test_no_host_name_or_key_reaches_the_collector(own_fleet, cli, monkeypatch):
     cli("silence", "gpu3", "--until", "1d", "--reason", "swap with gpu4.example.org")
     for args in (["findings", "--cohort", "gpu1"], ["compare", "gpu1@1d", "gpu2"], ["history", "gpu9"]):
         cli(*args)
-    assert node("gpu4") in str(sent)
+    assert id_of("gpu4") in str(sent)
     assert not any(secret in str(sent) for secret in ("gpu", "example", SITE_KEY.decode()))
     assert "swap with gpu4" in cli("history", "--hosts", "gpu[1-6]").out

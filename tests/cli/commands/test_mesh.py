@@ -6,13 +6,14 @@ import re
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
-from support.mesh_machine import Machine
+from support.mesh_machine import MeshMachine
+from support.programs import default_sigint
+from support.waiting import eventually
 
 PAIRS = [[0, 1], [2, 3], [4, 5]]
 SINGLES = [[0], [1], [2]]
@@ -21,7 +22,7 @@ SINGLES = [[0], [1], [2]]
 @pytest.fixture
 def machine(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    return lambda size=(3, 3), clusters=(PAIRS,), **options: Machine(
+    return lambda size=(3, 3), clusters=(PAIRS,), **options: MeshMachine(
         tmp_path / "host", monkeypatch, size, clusters, **options
     )
 
@@ -205,12 +206,8 @@ def test_a_stopped_recording_ends_its_programs_and_keeps_its_counts(machine, num
     machine()
     workload = ["sh", "-c", "echo $$ > draft; mv draft pid; exec sleep 60"]
     command = [sys.executable, "-m", "topowatch_cli", "mesh", "record", "--host-root", "host", "--output", "out"]
-    # A test run in the background inherits an ignored SIGINT.
-    with subprocess.Popen(
-        [*command, "--", *workload], preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    ) as recorder:
-        while recorder.poll() is None and not Path("pid").exists():
-            time.sleep(0.01)
+    with subprocess.Popen([*command, "--", *workload], preexec_fn=default_sigint) as recorder:
+        eventually(lambda: recorder.poll() is not None or Path("pid").exists())
         recorder.send_signal(number)
     assert recorder.returncode == 1
     assert not Path("/proc", Path("pid").read_text().strip()).exists()

@@ -3,14 +3,11 @@ import json
 import pytest
 
 from support.placement import address, inventory
-from topowatch.placement.groups import VARIABLES
 from topowatch_agent.published import publish
 
 
 @pytest.fixture(autouse=True)
 def node(tmp_path, monkeypatch):
-    for variable in VARIABLES:
-        monkeypatch.delenv(variable, raising=False)
     monkeypatch.setenv("TOPOWATCH_RUNTIME_DIR", str(tmp_path))
     publish(inventory())
 

@@ -1,10 +1,10 @@
 import json
-import os
 import time
 
 import pytest
 
-from support.inbox import Inbox, agent_config
+from support.configs import agent_config
+from support.inbox import Inbox
 from support.probing import ONE_PORT, ProbedNode
 from topowatch_agent.probes import control
 
@@ -19,8 +19,6 @@ def probed(tmp_path, monkeypatch):
     probed = ProbedNode(tmp_path, rates=ONE_PORT)
     monkeypatch.setenv("PATH", str(probed.node.bin))
     monkeypatch.setattr("topowatch_agent.worker.prepare_process", lambda: None)
-    for name in [name for name in os.environ if name.startswith("SLURM")]:
-        monkeypatch.delenv(name)
     return probed
 
 

@@ -37,7 +37,6 @@ class Bench:
 @pytest.fixture
 def bench(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
-    monkeypatch.delenv("NVIDIA_VISIBLE_DEVICES", raising=False)
     return Bench(tmp_path)
 
 

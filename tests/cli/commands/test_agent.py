@@ -3,37 +3,26 @@
 import gzip
 import json
 import os
-import shutil
-import signal
 import ssl
-import subprocess
-from pathlib import Path
 
 import httpx
 import msgspec
 import pytest
 from msgspec.structs import replace
 
-from support.inbox import Inbox, agent_config
+from support.certificates import certificate
+from support.configs import agent_config
+from support.inbox import Inbox
 from support.machine import Machine
-from topowatch.identity import node_id
+from support.reports import id_of
 from topowatch.inventory import Inventory
 from topowatch.wire import Batch, ProbeRound, Sample
 from topowatch_agent import cycle
 from topowatch_agent.config import load_agent_config
 from topowatch_agent.published import read_published
-from topowatch_agent.worker import STOP_SIGNALS
 
 URL = "http://127.0.0.1:1"
 pytestmark = pytest.mark.respx(assert_all_called=False)
-
-
-@pytest.fixture(autouse=True)
-def signal_handlers_restored():
-    before = {number: signal.getsignal(number) for number in STOP_SIGNALS}
-    yield
-    for number, handler in before.items():
-        signal.signal(number, handler)
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +49,7 @@ def test_a_cycle_reports_the_node_under_its_id_and_publishes_it(agent, inbox, tm
     assert agent("once", cohort="rack-a").status == 0
     (report,) = inbox.reports
     inventory = msgspec.json.decode(inbox.inventories[report.inventory], type=Inventory)
-    assert report.node == agent("id").out.strip() == node_id(b"k" * 32, Machine.hostname)
+    assert report.node == agent("id").out.strip() == id_of(Machine.hostname)
     assert (report.cohort, report.failures, report.jobs, report.probes) == ("rack-a", (), (), None)
     assert len(inventory.listings[0].gpus) == 8
     assert read_published(tmp_path / "run") == inventory
@@ -185,16 +174,11 @@ def test_loopback_goes_through_no_proxy(agent, monkeypatch):
         assert (agent("once", url=url).status, len(target.reports), proxy.requests) == (0, 1, [])
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
 def test_tls_needs_the_site_s_ca_and_the_right_name(agent, tmp_path):
-    certificate, key = Path(tmp_path, "ca.pem"), Path(tmp_path, "ca.key")
-    options = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
-    options += " -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(["openssl", *options.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
     tls, inbox = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), Inbox()
-    tls.load_cert_chain(certificate, key)
+    tls.load_cert_chain(*certificate(tmp_path, "ca"))
     with inbox.listening(tls) as url:
         assert agent("once", url=url).status == 1
-        assert agent("once", url=url.replace("127.0.0.1", "localhost"), ca_file="ca.pem").status == 1
+        assert agent("once", url=url.replace("127.0.0.1", "localhost"), ca_file="ca.crt").status == 1
         assert not inbox.requests
-        assert (agent("once", url=url, ca_file="ca.pem").status, len(inbox.reports)) == (0, 3)
+        assert (agent("once", url=url, ca_file="ca.crt").status, len(inbox.reports)) == (0, 3)

@@ -5,8 +5,9 @@ import time
 import pytest
 
 from support import placement
-from support.collector import Collector, node
+from support.collector_thread import CollectorThread
 from support.job_history import HOUR, job
+from support.reports import id_of
 
 BRIDGED = placement.inventory()
 SACCT = """\
@@ -20,7 +21,7 @@ JobID|JobIDRaw|User|Account
 @pytest.fixture(scope="module")
 def collector(tmp_path_factory):
     """For the last three hours: 4 GPUs remote in one job on two nodes, 2 split, 10 clean, and 8 not seen."""
-    with Collector(tmp_path_factory.mktemp("audit")) as running:
+    with CollectorThread(tmp_path_factory.mktemp("audit")) as running:
         shared = {"age": 3 * HOUR, "interval": 24 * HOUR}
         jobs = job("101", [0, 1], "8-15"), job("102", range(4, 8), "8-15")
         running.report("gpu[1-2]", BRIDGED, jobs=jobs, cohort="hall", **shared)
@@ -106,7 +107,7 @@ def test_a_group_lists_the_nodes_where_it_would_cross(audit):
     assert lines[0] == "It would cross sockets on 2 of 5 nodes"
     assert lines[3].split() == ["crosses", "2", "cross-socket", "GPU0,GPU1,GPU2,GPU3", "@annex", "gpu[4-5]"]
     crossing = json.loads(audit("--size", 4, "--json", hour=False).out)["groups"][0]
-    assert {"node": node("gpu4"), "host": "gpu4"} in crossing["nodes"]
+    assert {"node": id_of("gpu4"), "host": "gpu4"} in crossing["nodes"]
     assert "gpu1,avoidable,hall" in audit("--size", 4, "--csv", hour=False).out
 
 

@@ -4,7 +4,8 @@ import resource
 import httpx
 import pytest
 
-from support.inbox import Inbox, agent_config
+from support.configs import agent_config
+from support.inbox import Inbox
 from support.machine import Machine
 
 URL = "http://127.0.0.1:1"

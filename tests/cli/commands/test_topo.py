@@ -7,17 +7,10 @@ import pytest
 
 from support.captures import nvidia_matrix
 from topowatch.inventory import Cell, GpuListing, Inventory, ListedGpu
-from topowatch.placement.groups import VARIABLES
 from topowatch_agent.published import publish
 
 NVIDIA, ROCM = "nvidia_topo_synthetic.txt", "rocm_showtopo_synthetic.txt"
 UNKNOWN = "nvidia_topo_unknown_code_synthetic.txt"
-
-
-@pytest.fixture(autouse=True)
-def outside_any_job(monkeypatch):
-    for variable in (*VARIABLES, "NO_COLOR", "FORCE_COLOR"):
-        monkeypatch.delenv(variable, raising=False)
 
 
 @pytest.fixture
