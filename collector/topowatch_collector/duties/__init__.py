@@ -1,0 +1,1 @@
+"""The jobs of the fleet pass, one to a file."""
