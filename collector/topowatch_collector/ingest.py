@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from topowatch.drift.state import DAY
 from topowatch.drift.watch import is_suspect
 from topowatch.errors import InputError, NotFoundError, TopowatchError
 from topowatch.judge.report import is_replay, new_state, take_report
@@ -66,7 +67,7 @@ def _take(site: Site, changes: Changes, batch: Batch) -> Taken:
         configuration = configurations[report.inventory]
         assert configuration
         # The node's clock may be hours off, but it does tell how long the report waited in the spool.
-        time = now - min(max(batch.sent - report.time, 0), site.config.history_days * 86400)
+        time = now - min(max(batch.sent - report.time, 0), site.config.history_days * DAY)
         state = state or new_state(node, configuration, time)
         if not is_replay(state, report):
             state.received = now

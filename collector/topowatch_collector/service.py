@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from prometheus_client import generate_latest
-from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+from sqlalchemy.exc import SQLAlchemyError
 
 from topowatch_collector.fleetpass import FleetPass
 from topowatch_collector.intake import Intake
@@ -14,7 +14,7 @@ from topowatch_collector.metrics.families import NODE_FAMILIES, SERIES_FAMILIES
 from topowatch_collector.metrics.nodes import NodeMetrics
 from topowatch_collector.metrics.service import ServiceMetrics
 from topowatch_collector.site import Site
-from topowatch_collector.store.database import cause_of
+from topowatch_collector.store.database import FAILURES, cause_of
 from topowatch_collector.tokens import REFRESH_SECONDS
 
 PASS_SECONDS = 1.0
@@ -71,8 +71,8 @@ class Service:
                 return
 
     def _note(self, error: Exception) -> None:
-        from_database = isinstance(error, DBAPIError)
-        trouble = cause_of(error) if isinstance(error, DBAPIError) else repr(error)
+        from_database = isinstance(error, FAILURES)
+        trouble = cause_of(error) if from_database else repr(error)
         if trouble != self.trouble:
             log.error("the fleet pass failed: %s", trouble, exc_info=not from_database)
         self.trouble = trouble

@@ -29,7 +29,6 @@ _COHORTS = select(_cohorts.body).where(_cohorts.revision > _SINCE)
 class FleetView:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._revision = -1
         self._cohorts: dict[str, Cohort] = {}
         self.nodes: dict[str, NodeSummary] = {}
         self.members: dict[str, dict[str, NodeSummary]] = defaultdict(dict)
@@ -52,22 +51,22 @@ class FleetView:
     def refresh(self) -> None:
         with self.lock, self._store.database.reading() as connection:
             revision = connection.execute(_REVISION).scalar_one()
-            if revision == self._revision:
+            if revision == self._store.followed:
                 return
-            if revision < self._revision:
+            if revision < self._store.followed:
                 self._forget_all()
-            since = {"since": self._revision}
+            since = {"since": self._store.followed}
             for body in connection.scalars(_COHORTS, since).all():
                 cohort = self._store.contents.decode(connection, body, Cohort)
                 self._cohorts[cohort.name] = cohort
             for node, body in connection.execute(_NODES, since):
                 self._replace(node, _compact(_SUMMARY.decode(body)) if body else None)
-            self._revision = revision
+            self._store.followed = revision
 
     def _forget_all(self) -> None:
         """The database went back in time: it was restored, or failed over to a replica that lagged."""
-        self._revision, self._cohorts = -1, {}
         self._store.contents.forget()
+        self._store.followed, self._cohorts = -1, {}
         for node in list(self.nodes):
             self._replace(node, None)
 

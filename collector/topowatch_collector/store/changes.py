@@ -14,7 +14,7 @@ from topowatch.judge.state import Cohort, Configuration, NodeState, Outcome
 from topowatch.records import NodeSummary
 from topowatch_collector.store import placements, samples, schema
 from topowatch_collector.store.contents import Content, Contents
-from topowatch_collector.store.database import Database
+from topowatch_collector.store.database import Database, StoreError
 
 _STATES = select(schema.nodes.c.node, schema.nodes.c.state).where(
     schema.nodes.c.node.in_(bindparam("nodes", expanding=True)), schema.nodes.c.state.is_not(None)
@@ -25,6 +25,8 @@ _NEXT_REVISION = update(schema.site).values(revision=schema.site.c.revision + 1)
 class Store:
     def __init__(self, database: Database) -> None:
         self.database, self.contents = database, Contents(database)
+        self.followed = -1
+        """The revision that memory has caught up with."""
 
     def states(self, nodes: Iterable[str]) -> list[NodeState]:
         """For reading only: they are not locked."""
@@ -60,7 +62,7 @@ class Changes:
         self, store: Store, connection: Connection, nodes: set[str], summarize: Callable[[NodeState], NodeSummary]
     ) -> None:
         self._database, self._contents, self._summarize = store.database, store.contents, summarize
-        self.connection = connection
+        self.connection, self._followed = connection, store.followed
         self.outcome = Outcome()
         self.unsaved: dict[str, Content] = {}
         self._states = _stored_states(connection, nodes) if nodes else {}
@@ -112,7 +114,10 @@ class Changes:
         placements.write(connection, outcome.intervals, outcome.placings)
         if self._node_rows or self._cohort_rows:
             # Taken last: its row lock lasts until the commit, so revisions become visible in order.
-            revision = {"revision": connection.scalar(_NEXT_REVISION)}
+            revision = {"revision": connection.execute(_NEXT_REVISION).scalar_one()}
+            if revision["revision"] <= self._followed:
+                # Until the view has noticed, contents that were lost pass for stored.
+                raise StoreError("the database went back in time")
             for table, changed in (schema.nodes, self._node_rows.values()), (schema.cohorts, self._cohort_rows):
                 if changed:
                     connection.execute(self._database.upsert(table), [row | revision for row in changed])

@@ -9,10 +9,10 @@ import msgspec
 from sqlalchemy import Connection, select
 
 from topowatch.compare.sheet import Sheet
-from topowatch.errors import NotFoundError
+from topowatch.errors import InputError, NotFoundError
 from topowatch.judge.state import Configuration
 from topowatch_collector.store import schema
-from topowatch_collector.store.database import Database
+from topowatch_collector.store.database import Database, StoreError
 
 CACHED_BYTES = 256 * 2**20
 _OVERHEAD = 4096
@@ -48,7 +48,10 @@ class Contents:
 
     def decode(self, connection: Connection, body: bytes, kind: type[T], unsaved: Mapping[str, Content] = {}) -> T:
         def resolve(content_kind: Any, digest: str) -> Any:
-            return self.get(connection, content_kind, digest, unsaved)
+            try:
+                return self.get(connection, content_kind, digest, unsaved)
+            except InputError as error:
+                raise StoreError(f"the database is damaged, and needs restoring: {error}") from None
 
         return msgspec.msgpack.decode(body, type=kind, dec_hook=resolve)
 

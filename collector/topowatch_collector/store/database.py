@@ -18,7 +18,7 @@ from sqlalchemy import Connection, Engine, Executable, Table, create_engine, eve
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from topowatch.errors import ConfigError
+from topowatch.errors import ConfigError, TopowatchError
 
 SQLITE_FILE = "topowatch.db"
 MOVED = ".moved"
@@ -36,6 +36,13 @@ _CONNECTION_DEFAULTS = {
     "tcp_user_timeout": 20_000,
     "options": "-c idle_in_transaction_session_timeout=60s",
 }
+
+
+class StoreError(TopowatchError):
+    """The database answers, but lacks what was committed to it. No request is at fault."""
+
+
+FAILURES = (DBAPIError, StoreError)
 
 
 def default_url(state_dir: Path) -> str:
@@ -149,9 +156,9 @@ class Database:
         self._clock_offset = connection.execute(_SERVER_TIME).scalar_one() - time.monotonic()
 
 
-def cause_of(error: DBAPIError) -> str:
+def cause_of(error: Exception) -> str:
     """The database's own first line, without the statement and its values."""
-    return str(error.orig).strip().partition("\n")[0]
+    return str(error.orig if isinstance(error, DBAPIError) else error).strip().partition("\n")[0]
 
 
 @cache
@@ -182,6 +189,8 @@ def _engine(address: str) -> Engine:
             # What is read after taking a lock must be what its last holder wrote, whatever the server's default.
             isolation_level="READ COMMITTED",
             pool_pre_ping=True,
+            # The threads bound the connections. With a bound here, slow pages could leave none for reports.
+            max_overflow=-1,
         )
     except ImportError:
         raise ConfigError(

@@ -7,8 +7,6 @@ from functools import partial
 
 from isal import isal_zlib
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, gzip_accepted
-from sqlalchemy.exc import DBAPIError
-from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
@@ -20,7 +18,7 @@ from topowatch.api import Identity
 from topowatch.errors import InputError, NotFoundError
 from topowatch_collector.pages.routes import page_routes
 from topowatch_collector.service import Service
-from topowatch_collector.store.database import cause_of
+from topowatch_collector.store.database import FAILURES, cause_of
 from topowatch_collector.web.access import Access
 from topowatch_collector.web.api import ENDPOINTS, ROOT
 from topowatch_collector.web.bodies import GZIP, json_response, refusal
@@ -50,7 +48,7 @@ def create_app(service: Service, *, open_to_loopback: bool) -> Starlette:
         *(Route(e.path, partial(e.answer, site, access), methods=[e.method]) for e in ENDPOINTS),
         *page_routes(site, access),
     ]
-    errors = (HTTPException, InputError, DBAPIError, PoolTimeoutError, ClientDisconnect)
+    errors = (HTTPException, InputError, ClientDisconnect, *FAILURES)
     return Starlette(routes=routes, lifespan=lifespan, exception_handlers=dict.fromkeys(errors, _refuse))
 
 
@@ -93,5 +91,5 @@ async def _refuse(_request: Request, error: Exception) -> Response:
         return refusal(error.status_code, error.detail, error.headers)
     if isinstance(error, InputError | ClientDisconnect):
         return refusal(404 if isinstance(error, NotFoundError) else 400, str(error))
-    log.error("the database failed: %s", cause_of(error) if isinstance(error, DBAPIError) else "no free connection")
+    log.error("the database failed: %s", cause_of(error))
     return refusal(503, "the database is not available; see the collector's log", retry_later())

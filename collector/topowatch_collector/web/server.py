@@ -38,9 +38,11 @@ class Server:
         with ExitStack() as held:
             self._socket = held.enter_context(_listen(host, port))
             state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-            held.enter_context(Database(config.database or default_url(state_dir)).claimed())
-            self.site = Site(state_dir, config)
-            app = create_app(Service(self.site), open_to_loopback=local and not config.site_provides_tls)
+            database = Database(config.database or default_url(state_dir))
+            held.enter_context(database.claimed())
+            with database.explaining_errors():
+                self.site = Site(state_dir, config)
+                app = create_app(Service(self.site), open_to_loopback=local and not config.site_provides_tls)
             self._held = held.pop_all()
         shown_host = config.listen.rpartition(":")[0] or "0.0.0.0"
         self.url = f"{'https' if config.tls_cert_file else 'http'}://{shown_host}:{self._socket.getsockname()[1]}"
