@@ -64,7 +64,7 @@ NODE_FAMILIES = (
     _open(
         "node_source_failed", "1 if a tool or probe failed, so part of the node's state is unknown.", "source-failed"
     ),
-    _open("node_stale", "1 if the node stopped reporting, so its other gauges are its last known ones.", "stale"),
+    _plain("node_stale", "1 if the node stopped reporting, so its other gauges are its last known ones.", "stale"),
     Family(
         "node_findings",
         "Open findings that are not silenced.",

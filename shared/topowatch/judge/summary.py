@@ -12,7 +12,7 @@ def summary_of(state: NodeState, cohort: Cohort, *, with_series: bool) -> NodeSu
     return NodeSummary(
         node=state.node,
         cohort=state.cohort,
-        status=_status(flags),
+        status=_status(flags, stale=state.stale),
         flags=flags,
         sockets=topology.sockets,
         gpus=len(topology.gpus),
@@ -43,10 +43,11 @@ def _brief(view: detector.SeriesView) -> SeriesBrief:
     return SeriesBrief(view.key, view.probe, view.device, view.unit, *figures)
 
 
-def _status(flags: tuple[Flag, ...]) -> Status:
+def _status(flags: tuple[Flag, ...], *, stale: bool) -> Status:
     heard = [flag for flag in flags if not flag.silenced]
     if any(flag.severity == "critical" for flag in heard):
         return "critical"
-    if any(flag.kind == "stale" for flag in heard):
+    # Accepting that a node is silent ends the finding, but tells nothing of its health.
+    if stale and not any(flag.kind == "stale" and flag.silenced for flag in flags):
         return "stale"
     return "warning" if heard else "silenced" if flags else "ok"
