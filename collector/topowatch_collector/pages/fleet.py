@@ -4,7 +4,7 @@ import heapq
 from collections import Counter, defaultdict
 from typing import Annotated, NamedTuple, get_args
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from topowatch.api import CensusQuery, CohortSummary, FindingQuery, Remark
 from topowatch.problem import KINDS, Kind
@@ -94,7 +94,8 @@ def _causes(site: Site, nodes: list[NodeSummary], query: Filter) -> tuple[list[C
     """The same change in one cohort is one cause. Also tells how many findings were left out."""
     having: dict[tuple[str, Flag], list[str]] = defaultdict(list)
     for summary in nodes:
-        for flag in filter(query.takes, set(summary.flags)) if summary.flags else ():
+        # The signature goes by slot. What a node calls the device in it is no part of the cause.
+        for flag in {structs.replace(f, devices=()) for f in summary.flags if query.takes(f)} if summary.flags else ():
             having[summary.cohort, flag].append(summary.node)
     order = sorted(having, key=lambda key: (key[1].silenced, key[1].severity, -len(having[key]), min(having[key])))
     examples: dict[tuple[bool, tuple[str, ...]], list[Finding]] = defaultdict(list)

@@ -37,7 +37,7 @@ def asset(name: str) -> Response:
     return Response(_CONTENTS[name], headers=headers, media_type=ASSETS[name])
 
 
-def link(path: str, **query: object) -> str:
+def link(path: str, /, **query: object) -> str:
     given = {name: value for name, value in query.items() if value}
     return f"{path}?{urlencode(given, doseq=True)}" if given else path
 
