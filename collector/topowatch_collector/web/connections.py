@@ -45,6 +45,13 @@ class BoundedProtocol(HttpToolsProtocol):
             self._stop_waiting()
         super().on_message_complete()
 
+    def shutdown(self) -> None:
+        """Only whole requests are answered before a stop. The rest of one might never come."""
+        if self in self._unfinished:
+            self._cut_off()
+        else:
+            super().shutdown()
+
     def _expect_request(self) -> None:
         if self not in self._unfinished:
             # The oldest goes, not the newest: an agent sends its request at once, and so always finds room.
