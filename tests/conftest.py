@@ -69,6 +69,19 @@ def cli(capsys):
 
 
 @pytest.fixture(scope="session")
+def written(tmp_path_factory):
+    """Writes each machine once, for the tests that only read it: writing one costs more than observing it."""
+    nodes = {}
+
+    def write(machine):
+        if repr(machine) not in nodes:
+            nodes[repr(machine)] = machine.write(tmp_path_factory.mktemp("machine"))
+        return nodes[repr(machine)]
+
+    return write
+
+
+@pytest.fixture(scope="session")
 def postgres():
     with running_cluster() as cluster:
         yield cluster

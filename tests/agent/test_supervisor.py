@@ -44,7 +44,7 @@ class Site:
     def hang_the_tool(self):
         """Gives a function that tells the hung tool's process id, once there is one."""
         record = self.folder / "pid"
-        self.node.tools.script("nvidia-smi", "*", f"echo $$ > {record}; exec {SLEEP} 600")
+        self.node.tools.script("nvidia-smi", "*", f"echo $$ > {record}; exec {SLEEP} 120")
         return lambda: record.exists() and record.read_text().strip()
 
 

@@ -65,7 +65,8 @@ def project(workload, root, config_file):
 
 
 @pytest.mark.parametrize("workload", [AGENT, PAIRS], ids=["agent", "pairs"])
-def test_the_agent_finds_its_secrets_the_host_and_a_place_to_write(workload, tmp_path):
+def test_the_agent_finds_its_secrets_the_host_and_a_place_to_write(workload, tmp_path, monkeypatch):
+    monkeypatch.delenv("TOPOWATCH_RUNTIME_DIR")
     config = load_agent_config(project(workload, tmp_path, arguments(container(workload)["args"]).config))
     assert (config.token(), config.site_key()) == ("agent.token" * 8, b"site.key" * 8)
     assert Path(config.ca_file).exists()
@@ -107,9 +108,11 @@ def test_the_image_gets_every_package_of_the_wheel():
     ("knobs", "condition"),
     [({}, "False"), ({"acs": {"switch0"}}, "False"), ({"links": {"gpu3": 17}}, "True"), ({"tool": "fails"}, "Unknown")],
 )
-def test_node_problem_detector_s_condition_is_true_for_a_critical_fault(cli, tmp_path, monkeypatch, knobs, condition):
+def test_node_problem_detector_s_condition_is_true_for_a_critical_fault(
+    cli, written, tmp_path, monkeypatch, knobs, condition
+):
     [rule] = json.loads((FOLDER / "node-problem-detector.json").read_text())["rules"]
-    node = Machine(**knobs).write(tmp_path)
+    node = written(Machine(**knobs))
     monkeypatch.setenv("PATH", str(node.bin))
     status = cli(*rule["args"], "--config", agent_config(tmp_path, node)).status
     assert {0: "False", 1: "True"}.get(status, "Unknown") == condition

@@ -22,6 +22,7 @@ ON_FLEET = re.compile(
 
 def shell(script, folder, **variables):
     environment = {"PATH": f"{PROGRAM.parent}:{os.defpath}", "HOME": str(folder), **variables}
+    environment["TOPOWATCH_RUNTIME_DIR"] = str(folder / "run")
     done = subprocess.run(["sh", "-exc", script], cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout

@@ -60,6 +60,12 @@ def test_every_file_that_a_page_names_exists(page):
     assert [path for path in named if not any(CHECKOUT.glob(path.rstrip("/")))] == []
 
 
+def test_a_wrong_command_in_a_line_of_shell_is_found_and_refused():
+    [arguments] = calls("sudo /opt/bin/topowatch nodes --no-such-flag | sort")
+    with pytest.raises(InputError, match="--no-such-flag"):
+        parse(arguments)
+
+
 @each_page
 def test_every_command_line_parses(page):
     for line in [*shell_lines(page), *(command for command, _ in sessions(page))]:

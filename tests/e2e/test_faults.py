@@ -18,8 +18,6 @@ DRIFT, FAULT, FAILED = "topology-drift", "topology-fault", "source-failed"
 BOTH, NVIDIA, AMD = ("nvidia", "amd"), ("nvidia",), ("amd",)
 ADDRESS = Machine().address
 ALL_GPUS = [f"GPU{n}" for n in range(8)]
-WRITTEN = {}
-"""Writing a machine costs more than reporting it, so the tests share each one that is written."""
 
 
 @pytest.fixture(scope="module")
@@ -29,14 +27,12 @@ def collector(tmp_path_factory):
 
 
 @pytest.fixture
-def report(collector, tmp_path, tmp_path_factory, monkeypatch):
+def report(collector, written, tmp_path, monkeypatch):
     """Reports a machine, alone in its cohort, and returns its findings."""
     hostname = f"host{abs(hash(tmp_path))}"
 
     def run(machine, state="open"):
-        if repr(machine) not in WRITTEN:
-            WRITTEN[repr(machine)] = machine.write(tmp_path_factory.mktemp("machine"))
-        node = WRITTEN[repr(machine)]
+        node = written(machine)
         monkeypatch.setenv("PATH", str(node.bin))
         settings = {
             "token_file": collector.token_file("agent"),

@@ -26,8 +26,8 @@ pytestmark = pytest.mark.respx(assert_all_called=False)
 
 
 @pytest.fixture(scope="module")
-def healthy(tmp_path_factory):
-    return Machine().write(tmp_path_factory.mktemp("node"))
+def healthy(written):
+    return written(Machine())
 
 
 @pytest.fixture

@@ -9,9 +9,9 @@ MACHINE = Machine()
 
 
 @pytest.fixture
-def on_node(cli, tmp_path, monkeypatch):
+def on_node(cli, written, tmp_path, monkeypatch):
     def run(*args, settings=None, **knobs):
-        node = Machine(**knobs).write(tmp_path)
+        node = written(Machine(**knobs))
         monkeypatch.setenv("PATH", str(node.bin))
         return cli(*args, "--config", agent_config(tmp_path, node, **settings or {}))
 

@@ -1,9 +1,8 @@
 import json
-import shutil
-import subprocess
 
 import pytest
 
+from support.prometheus import promtool
 from support.reports import SITE_KEY, id_of
 
 
@@ -37,7 +36,6 @@ def test_mistakes_name_their_cause(names, args, cause):
     assert cause in outcome.err
 
 
-@pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not installed")
 def test_prometheus_records_each_name_as_text(names, tmp_path):
     hosts = ["gpu001", "007", "no", "1e3", "null"]
     (tmp_path / "names.yml").write_text(names("--hosts", ",".join(hosts), "--rules").out)
@@ -46,5 +44,5 @@ def test_prometheus_records_each_name_as_text(names, tmp_path):
     test = {"rule_files": ["names.yml"], "tests": [{"interval": "1m", "promql_expr_test": [query]}]}
     (tmp_path / "test.yml").write_text(json.dumps(test))
     for args in (["check", "rules", "--lint-fatal", "names.yml"], ["test", "rules", "test.yml"]):
-        done = subprocess.run(["promtool", *args], cwd=tmp_path, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
+        status, printed = promtool(*args, cwd=tmp_path)
+        assert status == 0, printed
