@@ -48,7 +48,9 @@ def test_the_demo_offers_commands_that_work_and_leaves_nothing_behind(tmp_path, 
 def test_no_host_name_reaches_the_demos_database(tmp_path):
     with running(tmp_path, "demo", "--state-dir", "kept") as trial:
         assert len(nodes_of(trial)) == 100
-    assert [path.name for path in (tmp_path / "kept").iterdir() if b"gpu0" in path.read_bytes()] == []
+    kept = {path.name: path.read_bytes() for path in (tmp_path / "kept").iterdir()}
+    assert "topowatch.db" in kept
+    assert [name for name, content in kept.items() if b"gpu0" in content] == ["names.json"], "the browser's own file"
     assert (tmp_path / "kept/hosts.txt").read_text() == "gpu[001-100]\n"
 
 
