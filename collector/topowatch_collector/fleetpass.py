@@ -17,11 +17,9 @@ class FleetPass:
     def run(self) -> None:
         site = self._site
         with site.database.fleet_turn() as ours:
-            if ours:
-                site.view.refresh()
-                for duty in self._duties:
-                    duty.run()
-        site.view.refresh()
+            site.view.refresh()
+            for duty in self._duties if ours else ():
+                duty.run()
         self.last_run = site.clock()
 
     def start_over(self) -> None:

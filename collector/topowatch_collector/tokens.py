@@ -18,7 +18,7 @@ from topowatch_collector.store.schema import tokens
 
 ROLES: tuple[Role, ...] = get_args(Role)
 MIN_LENGTH = 32
-REFRESH_SECONDS = 0.5
+REFRESH_SECONDS = 2
 """How often a running collector reads the hashes."""
 _LOCK = ["tokens"]
 

@@ -121,7 +121,7 @@ def _jobs(serial, model, fault):
 
 
 def node_name(number):
-    return f"n-{number * 0x9E3779B97F4A7C15 % 2**64:016x}"
+    return f"n-{(number + 1) * 0x9E3779B97F4A7C15 % 2**64:016x}"
 
 
 @cache

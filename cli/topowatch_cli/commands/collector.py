@@ -79,7 +79,7 @@ def rotate_token(state_dir: Path, config: CollectorConfig, args: argparse.Namesp
     grace = 0 if args.grace in ("0", "0s", "now") else times.future(args.grace) - time.time()
     with closing(_database(state_dir, config)) as database, database.explaining_errors():
         database.migrate()
-        Tokens(database).rotate(state_dir, args.role, grace, settle_seconds=3 * REFRESH_SECONDS)
+        Tokens(database).rotate(state_dir, args.role, grace, settle_seconds=2 * REFRESH_SECONDS)
     print_line(f"The new {args.role} token is in {token_file(state_dir, args.role)}.")
     print_line(
         f"Hand it out before {times.date(time.time() + grace)}, when earlier ones stop working."

@@ -32,7 +32,8 @@ class UpdateCohorts(Duty):
     def run(self) -> None:
         for name in self._site.view.cohort_names():
             cohort = self._site.view.cohort(name)
-            self._end_expired_rules(cohort)
+            if cohort.acceptances or cohort.silences:
+                self._end_expired_rules(cohort)
             if self._normed.get(name) != cohort.policy:
                 self._renew_norm(cohort)
             if self._results_awaited.get(name, 1) <= 0:

@@ -16,9 +16,10 @@ from topowatch_collector.store import placements, samples, schema
 from topowatch_collector.store.contents import Content, Contents
 from topowatch_collector.store.database import Database, StoreError
 
-_STATES = select(schema.nodes.c.node, schema.nodes.c.state).where(
-    schema.nodes.c.node.in_(bindparam("nodes", expanding=True)), schema.nodes.c.state.is_not(None)
-)
+_ALL_STATES = select(schema.nodes.c.node, schema.nodes.c.state).where(schema.nodes.c.state.is_not(None))
+_STATES = _ALL_STATES.where(schema.nodes.c.node.in_(bindparam("nodes", expanding=True)))
+_ONE_STATE = _ALL_STATES.where(schema.nodes.c.node == bindparam("node"))
+"""Most commits hold one report, and a list of values has its SQL written anew each time."""
 _NEXT_REVISION = update(schema.site).values(revision=schema.site.c.revision + 1).returning(schema.site.c.revision)
 
 
@@ -124,7 +125,10 @@ class Changes:
 
 
 def _stored_states(connection: Connection, nodes: Iterable[str]) -> dict[str, bytes]:
-    return {row[0]: row[1] for row in connection.execute(_STATES, {"nodes": list(nodes)})}
+    names = list(nodes)
+    one = len(names) == 1
+    rows = connection.execute(_ONE_STATE, {"node": names[0]}) if one else connection.execute(_STATES, {"nodes": names})
+    return {row[0]: row[1] for row in rows}
 
 
 def _the(node: str, state: NodeState | None) -> NodeState:
