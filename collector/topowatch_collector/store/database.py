@@ -147,7 +147,7 @@ class Database:
                 connection.rollback()
 
     def upsert(self, table: Table, *, keep_first: bool = False) -> Executable:
-        return _upsert(table, self.is_sqlite, keep_first)
+        return _upsert(table, self.engine.dialect.name, keep_first)
 
     def close(self) -> None:
         self.engine.dispose()
@@ -161,9 +161,14 @@ def cause_of(error: Exception) -> str:
     return str(error.orig if isinstance(error, DBAPIError) else error).strip().partition("\n")[0]
 
 
+def dialect_insert(table: Table, dialect: str) -> sqlite.Insert | postgresql.Insert:
+    """An insert that can be told what to do on a conflict."""
+    return sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
+
+
 @cache
-def _upsert(table: Table, is_sqlite: bool, keep_first: bool) -> Executable:
-    insert = sqlite.insert(table) if is_sqlite else postgresql.insert(table)
+def _upsert(table: Table, dialect: str, keep_first: bool) -> Executable:
+    insert = dialect_insert(table, dialect)
     if keep_first:
         return insert.on_conflict_do_nothing()
     others = {column.name: insert.excluded[column.name] for column in table.columns if not column.primary_key}

@@ -5,13 +5,13 @@ from functools import cache
 from typing import Any
 
 from sqlalchemy import Connection, Executable, bindparam, case, delete, insert, or_, select, tuple_
-from sqlalchemy.dialects import postgresql, sqlite
 
 from topowatch.drift.state import DAY
 from topowatch.judge.placements import UNSEEN, Holding, Interval, Placing
 from topowatch.placement.verdict import GRADES, VERDICTS, Placement
 from topowatch.topology import RANK
 from topowatch_collector.store import schema
+from topowatch_collector.store.database import dialect_insert
 
 ROWS_PER_FORGETTING = 5000
 NOBODY = ""
@@ -98,7 +98,7 @@ def _day_sums(rows: list[Row]) -> list[Row]:
 
 @cache
 def _add_to_days(dialect: str) -> Executable:
-    statement = sqlite.insert(_DAYS) if dialect == "sqlite" else postgresql.insert(_DAYS)
+    statement = dialect_insert(_DAYS, dialect)
     old, new = _DAYS.c, statement.excluded
     advice = case((or_(old.advice.is_(None), new.advice > old.advice), new.advice), else_=old.advice)
     sums = {name: old[name] + new[name] for name in SUMS}

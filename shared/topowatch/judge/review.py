@@ -53,8 +53,9 @@ def accept(
             end(state, finding, "accepted", author, time, outcome)
         else:
             outcome.log(state.node, "accepted", problem.summary, time, author)
+    remaining = _changes(state, cohort)
     for finding in list(state.findings.values()):
-        if finding.kind == "topology-fault" and _is_meant(state, finding, _changes(state, cohort)):
+        if finding.kind == "topology-fault" and _is_meant(state, finding, remaining):
             end(state, finding, "accepted", author, time, outcome)
 
 
